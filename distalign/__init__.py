@@ -1,0 +1,1 @@
+"""Free-breathing 2D MR slices in, consistent 4D volumes out."""

@@ -1,0 +1,22 @@
+"""Where the pixels of a scan lie in the patient."""
+
+from __future__ import annotations
+
+import numpy as np
+
+# Directions in LPS, the patient coordinates of DICOM.
+LEFT = np.array([1.0, 0.0, 0.0])
+BACK = np.array([0.0, 1.0, 0.0])
+FEET = np.array([0.0, 0.0, -1.0])
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
+
+
+def spacing(affine: np.ndarray) -> np.ndarray:
+    """The (slice, row, col) step in mm of a `[col, row, slice, 1]` affine."""
+    return np.linalg.norm(affine[:3, 2::-1], axis=0)
+
+
+def along(affine: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The cosine between a patient direction and each of the (slice, row, col) axes."""
+    return direction @ affine[:3, 2::-1] / spacing(affine)
