@@ -1,0 +1,1 @@
+"""DICOM files to scans: headers -> selection -> grouping -> clock -> assembly -> pixels."""
