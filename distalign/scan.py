@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +29,11 @@ def check_size(shape: Sequence[int]) -> None:
     ):
         if found > limit:
             raise DataError(f"{found:,} {what} is past the limit of {limit:,}")
+
+
+def digest(*facts: object) -> str:
+    """A short, stable stand-in for plain values, from which they cannot be read back."""
+    return hashlib.sha256(repr(facts).encode(errors="backslashreplace")).hexdigest()[:32]
 
 
 @dataclass(frozen=True)
@@ -63,3 +69,7 @@ class Scan:
             raise DataError("the affine must be a 4 x 4 matrix of finite numbers")
         if np.linalg.matrix_rank(affine[:3, :3]) < 3:
             raise DataError("the affine is singular: a pixel size or the slice step is zero")
+
+    def header(self) -> Scan:
+        """The scan without the means to read it, for tasks that need no pixels."""
+        return replace(self, blocks=())

@@ -1,0 +1,4 @@
+"""Weighted manifold alignment (Clough et al., IEEE TPAMI 42(4), 2020). Arrays in, arrays out.
+
+Equation numbers are the paper's.
+"""

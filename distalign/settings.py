@@ -1,0 +1,120 @@
+"""What a user can choose. The command line, the Python API and the stored record derive from it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import MISSING, asdict, dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, Self
+
+from distalign.errors import UsageError
+
+PAPER_METHODS = ("wks", "hks", "rw")
+
+
+@dataclass(frozen=True)
+class Option:
+    """How one setting is checked and presented."""
+
+    kind: type
+    help: str
+    choices: tuple[str, ...] = ()
+    least: float = 1e-9
+    most: float = 1e9
+    methods: tuple[str, ...] = ()  # the methods that it affects; all of them if empty
+
+    def checked(self, name: str, value: Any) -> Any:
+        """The value as a plain Python one, if it is allowed."""
+        if self.choices:
+            if value not in self.choices:
+                raise UsageError(f"{name} is {value!r}; choose from {', '.join(self.choices)}")
+        elif self.kind is bool:
+            if value not in (True, False):
+                raise UsageError(f"{name} is {value!r}; it must be true or false")
+        elif not (
+            isinstance(value, Integral if self.kind is int else Real)
+            and math.isfinite(value)
+            and self.least <= float(value) <= self.most
+        ):
+            number = "a whole number" if self.kind is int else "a number"
+            span = f"from {self.least:g} to {self.most:g}"
+            raise UsageError(f"{name} is {value!r}; it must be {number} {span}")
+        return self.kind(value)
+
+
+def option(default: Any, kind: type, help: str, **limits: Any) -> Any:
+    """Declare a setting. A default of None means that the value comes from the data."""
+    return field(default=default, metadata={"option": Option(kind, help, **limits)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A frozen, validated set of options."""
+
+    @classmethod
+    def options(cls) -> dict[str, tuple[Option, Any]]:
+        """Each setting's description and default, by name."""
+        return {
+            f.name: (f.metadata["option"], f.default)
+            for f in fields(cls)
+            if f.default is not MISSING
+        }
+
+    @classmethod
+    def of(cls, values: dict[str, Any]) -> Self:
+        """Settings from keywords, with a clear error for one that does not exist."""
+        if unknown := sorted(values.keys() - cls.options().keys()):
+            raise UsageError(f"no setting {unknown[0]!r}; there are {', '.join(cls.options())}")
+        return cls(**values)
+
+    def __post_init__(self) -> None:
+        for name, (about, default) in self.options().items():
+            value = getattr(self, name)
+            if value is None and default is None:
+                continue
+            object.__setattr__(self, name, about.checked(name, value))
+            method = getattr(self, "method", None)
+            if about.methods and method not in about.methods and value != default:
+                raise UsageError(
+                    f"{name} has no effect on method {method}; "
+                    f"it belongs to {', '.join(about.methods)}"
+                )
+
+    def record(self) -> dict[str, Any]:
+        """The settings as they are stored."""
+        return asdict(self)
+
+
+def _paper(default: Any, kind: type, help: str, **limits: Any) -> Any:
+    return option(default, kind, help, **{"methods": PAPER_METHODS, **limits})
+
+
+@dataclass(frozen=True)
+class StackSettings(Settings):
+    """The settings of slice stacking."""
+
+    method: str = option("wks", str, "how frames are matched", choices=(*PAPER_METHODS, "rank"))
+    reference_slice: int | None = option(
+        None, int, "the slice to stack around, from 0 (default: one that moves clearly)", least=0
+    )
+    max_weight: float = option(2.0, float, "C, the weight of the slice that moves most", least=1)
+    mu: float | None = _paper(
+        None, float, "strength of the links between slices (default: from the data)"
+    )
+    neighbors: int = _paper(15, int, "k of each slice's graph in the alignment", least=1)
+    sigma: float = _paper(
+        1.0, float, "width of that graph's kernel, as a multiple of the median distance", least=0.05
+    )
+    components: int = _paper(2, int, "dimensions of the embedding", least=1, most=32)
+    descriptor_neighbors: int | None = _paper(
+        None, int, "k of the descriptor's graph (default: a complete graph)", least=1
+    )
+    descriptor_sigma: float = _paper(
+        0.35, float, "width of the descriptor graph's kernel, in the unit of sigma", least=0.05
+    )
+    wave_sigma: float = _paper(0.8, float, "the WKS's width in log-energy", methods=("wks",))
+    walk_steps: int = _paper(5, int, "steps of the random walk", least=1, methods=("rw",))
+    similarity_sigma: float = _paper(1.0, float, "width of the kernel between descriptors")
+    exclude_same_frame: bool = _paper(
+        False, bool, "never pair frames of the same number, as for simulated simultaneous slices"
+    )

@@ -1,0 +1,86 @@
+"""A slice's frames made small, smooth and evenly bright, and their principal components."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+THUMBNAIL_PIXELS = 80 * 80
+COMPONENTS = 12
+_BATCH_PIXELS = 2**19  # what stays in the processor's cache as floats
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """A slice's thumbnails as `mean + scores @ modes`."""
+
+    mean: np.ndarray  # (row, col)
+    modes: np.ndarray  # (component, row, col), orthonormal
+    scores: np.ndarray  # (frame, component)
+    rest: np.ndarray  # (frame,), the squared norm that the modes leave unexplained
+
+
+def shrink_factor(rows: int, cols: int) -> int:
+    """How many pixels along each side make one thumbnail pixel."""
+    return max(1, min(round(np.sqrt(rows * cols / THUMBNAIL_PIXELS)), rows, cols))
+
+
+def shrunk(frames: np.ndarray, factor: int) -> np.ndarray:
+    """Float32 means of `factor` x `factor` pixels; rows and columns left over are dropped."""
+    count, rows, cols = len(frames), frames.shape[1] // factor, frames.shape[2] // factor
+    small = np.empty((count, rows, cols), np.float32)
+    step = max(1, _BATCH_PIXELS // frames[0].size)
+    for start in range(0, count, step):
+        batch = frames[start : start + step, : rows * factor, : cols * factor]
+        tall = batch.astype(np.float32, order="C").reshape(-1, cols * factor)
+        size = (cols, len(batch) * rows)
+        small[start : start + step] = cv2.resize(tall, size, interpolation=cv2.INTER_AREA).reshape(
+            -1, rows, cols
+        )
+    return small
+
+
+def blurred(images: np.ndarray, sigma: float) -> np.ndarray:
+    """Each of (..., row, col) float32 images under a Gaussian, in one call to OpenCV."""
+    reach = int(np.ceil(2.5 * sigma))
+    padded = np.pad(images, [*[(0, 0)] * (images.ndim - 2), (reach, reach), (0, 0)], "edge")
+    tall = padded.reshape(-1, images.shape[-1])
+    smooth = cv2.GaussianBlur(tall, (2 * reach + 1,) * 2, sigma, borderType=cv2.BORDER_REPLICATE)
+    return np.ascontiguousarray(smooth.reshape(padded.shape)[..., reach:-reach, :])
+
+
+def brightness(images: np.ndarray) -> np.ndarray:
+    """(frame,) gain of each image, judged on the pixels that change least.
+
+    The plain mean will not do: it rises with the share of bright liver in the picture.
+    """
+    flat = images.reshape(len(images), -1)
+    mean = flat.mean(axis=0)
+    rough = np.sqrt(np.einsum("fp,fp->f", flat, flat))
+    change = flat - np.outer(rough / rough.mean(), mean)
+    variance = np.einsum("fp,fp->p", change, change) / len(flat)
+    trust = mean / (variance + np.median(variance) + 1e-4 * np.mean(mean**2) + 1e-30)
+    gain = flat @ trust / (mean @ trust + 1e-30)
+    return np.where(gain > 0.1, gain, 1).astype(np.float32)
+
+
+def principal_components(images: np.ndarray, components: int = COMPONENTS) -> Appearance:
+    """The leading components of (frame, row, col) images, at a cost in line with their number."""
+    mean = images.mean(axis=0)
+    flat = (images - mean).reshape(len(images), -1)
+    width = 3 * components
+    if len(flat) <= 3 * width:
+        sketch = flat
+    else:
+        # The random start is drawn over pixels, so that the frames' order cannot matter.
+        sketch = np.random.default_rng(0).random((width, flat.shape[1]), np.float32) - 0.5
+        for _ in range(2):
+            sketch = np.linalg.qr(flat @ sketch.T)[0].T @ flat
+    power, mixes = np.linalg.eigh((sketch @ sketch.T).astype(np.float64))
+    kept = np.flatnonzero(power > 1e-6 * power[-1])[::-1][:components]
+    modes = (mixes[:, kept] / np.sqrt(power[kept])).T.astype(np.float32) @ sketch
+    scores = (flat @ modes.T).astype(np.float64)
+    rest = np.maximum(np.einsum("fp,fp->f", flat, flat) - (scores**2).sum(axis=1), 0)
+    return Appearance(mean, modes.reshape(-1, *mean.shape), scores, rest)

@@ -1,0 +1,44 @@
+"""From the state of every frame to the frames of every volume."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from distalign.errors import DataError
+from distalign.stacking.analysis import SliceAnalysis
+
+
+def reference_slice(analyses: Sequence[SliceAnalysis], wanted: int | None) -> int:
+    """The slice to stack around: the user's, or the one that shows the most motion."""
+    shown = [len(a.frames) * np.sqrt(a.moving.variance) if a.moving else -1 for a in analyses]
+    best = int(np.argmax(shown))
+    if wanted is None:
+        return best
+    if shown[wanted] < 0 <= shown[best]:
+        raise DataError(
+            f"nothing moves in slice {wanted}, so it cannot be the reference; slice {best} can"
+        )
+    return wanted
+
+
+def nearest_frames(
+    state: np.ndarray, reference: int, exclude_same_frame: bool = False
+) -> np.ndarray:
+    """(volume, slice) frames nearest in `state` to each frame of the reference slice.
+
+    `state` is (slice, frame, component), and NaN for frames that cannot be used.
+    """
+    usable = np.isfinite(state[..., 0])
+    anchors = np.flatnonzero(usable[reference])
+    source = np.empty((len(anchors), len(state)), np.int32)
+    for number, own in enumerate(state):
+        frames = np.flatnonzero(usable[number])
+        apart = cdist(state[reference, anchors], own[frames], "sqeuclidean")
+        if exclude_same_frame:
+            apart[anchors[:, None] == frames] = np.inf
+        source[:, number] = frames[apart.argmin(axis=1)]
+    source[:, reference] = anchors  # even where a repeated frame ties with it
+    return source
