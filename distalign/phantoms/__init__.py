@@ -1,0 +1,7 @@
+"""Subjects with a known truth."""
+
+from distalign.phantoms.acquisition import ORIENTATIONS, PROTOCOLS, Acquisition
+from distalign.phantoms.breathing import Breathing
+from distalign.phantoms.phantom import Phantom, torso
+
+__all__ = ["ORIENTATIONS", "PROTOCOLS", "Acquisition", "Breathing", "Phantom", "torso"]

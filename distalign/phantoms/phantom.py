@@ -1,0 +1,169 @@
+"""A scan of a breathing torso, together with the truth behind it."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from distalign.phantoms import scoring
+from distalign.phantoms.acquisition import Acquisition
+from distalign.phantoms.anatomy import LPS_TO_BODY, regridded
+from distalign.phantoms.breathing import Breathing, Breaths, Heart
+from distalign.phantoms.drawing import drawn
+from distalign.phantoms.motion import Motion
+from distalign.phantoms.rendering import Body
+
+Scan = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+REFERENCES = 4
+SCORED_SIZE = 96  # larger images are scored on a regular subset of their pixels
+
+
+def torso(
+    slices: int = 16,
+    frames: int = 40,
+    size: int = 96,
+    *,
+    seed: int = 0,
+    anatomy: Scan | None = None,
+    **options: Any,
+) -> Phantom:
+    """Scan a breathing torso in `slices` x `frames` images of `size` x `size` pixels.
+
+    Args:
+        seed: decides the anatomy, the breaths, the heartbeats and the noise.
+        anatomy: a still (slice, row, col) volume, its `[col, row, slice, 1]` to LPS affine and
+            its lung mask, to move in place of the drawn chest.
+        options: any field of `Acquisition` or `Breathing`.
+    """
+    breathing = {f.name: options.pop(f.name) for f in fields(Breathing) if f.name in options}
+    acquisition = Acquisition(slices=slices, frames=frames, size=size, **options)
+    return Phantom(acquisition, Breathing(**breathing), seed=seed, anatomy=anatomy)
+
+
+class Phantom:
+    """A simulated scan and its truth.
+
+    Attributes:
+        time: (slice, frame) seconds from the first frame.
+        depth: (slice, frame) mm that the right dome has moved towards the feet.
+        inhaling: (slice, frame), true while the depth rises.
+        affine: `[col, row, slice, 1]` to LPS mm.
+        dome: LPS mm of the top of the right dome at depth 0.
+    """
+
+    def __init__(
+        self,
+        acquisition: Acquisition,
+        breathing: Breathing,
+        *,
+        seed: int = 0,
+        anatomy: Scan | None = None,
+    ) -> None:
+        # Separate streams, so that changing one option leaves the rest of the subject alone.
+        streams = np.random.SeedSequence(seed).spawn(5)
+        shape_rng, breath_rng, heart_rng = map(np.random.default_rng, streams[:3])
+        self._noise_seed, self._reference_seed = streams[3:]
+        self._acquisition = acquisition
+
+        voxel_mm = float(np.clip(acquisition.pixel_mm, 2, 4))
+        still = drawn(shape_rng, voxel_mm) if anatomy is None else regridded(*anatomy, voxel_mm)
+        motion = Motion(still)
+        self._body = Body(still, motion, acquisition.pixel_mm)
+        self.dome = motion.dome @ LPS_TO_BODY
+        self.affine = acquisition.affine(
+            motion.field_centre() @ LPS_TO_BODY, motion.outline() @ LPS_TO_BODY
+        )
+
+        self._heart = Heart(breathing.heartbeat, acquisition.longest_s, heart_rng)
+        instants = acquisition.instants(self._heart)
+        self._start_s = instants.min()
+        self.time = instants - self._start_s
+        self._breaths = Breaths(breathing, self.time.max(), breath_rng)
+        self.depth = self._breaths.depth(self.time)
+        self.inhaling = self._breaths.inhaling(self.time)
+
+    @cached_property
+    def dataset(self) -> xr.Dataset:
+        """The subject as the scanner gives it, in the cohort layout."""
+        scan, rng = self._acquisition, np.random.default_rng(self._noise_seed)
+        image = np.empty((*self.time.shape, scan.size, scan.size), np.int16)
+        for index, times in enumerate(self.time):
+            for frame, clean in enumerate(self.render(index, times)):
+                image[index, frame] = scan.recorded(clean, rng)
+        return xr.Dataset(
+            {
+                "image": (("slice", "frame", "row", "col"), image),
+                "time": (("slice", "frame"), self.time.copy()),
+            },
+            attrs={"affine": self.affine.tolist()},
+        )
+
+    @cached_property
+    def references(self) -> np.ndarray:
+        """The slices that `excess_error` stacks on: a seeded few of those that move."""
+        travel = np.array([self._body.travel(self._points(i)) for i in range(len(self.time))])
+        moving = np.flatnonzero(travel >= 0.4 * travel.max())
+        return np.sort(np.random.default_rng(self._reference_seed).permutation(moving)[:REFERENCES])
+
+    def render(self, slice: int, times: np.ndarray) -> np.ndarray:
+        """(time, row, col) float32 frames of one slice, free of noise and flicker."""
+        return self._body.frames(self._points(slice), self._drive(times))
+
+    def excess_error(self, state: np.ndarray, *, cost: str = "image") -> float:
+        """Score stacking by the nearest (slice, frame, component) state: 0 best, 1 random.
+
+        Args:
+            cost: what a wrong frame costs. "image" is its squared difference from the same
+                slice at the right instant, both noise-free; "depth" is the error in depth.
+        """
+        state = np.atleast_3d(np.asarray(state, float))
+        if state.ndim != 3 or state.shape[:2] != self.time.shape:
+            raise ValueError(f"state must be {self.time.shape} x components, not {state.shape}")
+        if not np.isfinite(state).all():
+            raise ValueError("state holds values that are not finite")
+        if cost not in ("image", "depth"):
+            raise ValueError(f"cost must be 'image' or 'depth', not {cost!r}")
+        costs = self._image_costs if cost == "image" else self._depth_costs
+        return scoring.excess_error(state, self.references, costs)
+
+    def stacking_error_mm(self, source: np.ndarray, reference: int) -> float:
+        """The mean error in depth of (volume, slice) frames, against slice `reference`'s."""
+        source = np.asarray(source)
+        if source.ndim != 2 or source.shape[1] != len(self.depth):
+            raise ValueError(f"source must be volumes x {len(self.depth)}, not {source.shape}")
+        stacked = np.take_along_axis(self.depth, source.T, axis=1)
+        return float(np.abs(np.delete(stacked, reference, axis=0) - stacked[reference]).mean())
+
+    @cached_property
+    def _image_costs(self) -> np.ndarray:
+        slices, frames = self.time.shape
+        stride = -(-self._acquisition.size // SCORED_SIZE)
+        costs = np.empty((len(self.references), slices, frames, frames), np.float32)
+        for index, own in enumerate(self.time):
+            drive = self._drive(np.append(own, self.time[self.references]))
+            pictures = self._body.frames(self._points(index, stride), drive)
+            squares = scoring.squared_differences(pictures[frames:], pictures[:frames])
+            costs[:, index] = squares.reshape(-1, frames, frames)
+        return costs
+
+    @cached_property
+    def _depth_costs(self) -> np.ndarray:
+        return np.abs(self.depth[self.references][:, None, :, None] - self.depth[:, None, :])
+
+    def _drive(self, times: np.ndarray) -> np.ndarray:
+        """The (time, 3) depth, lag and squeeze."""
+        times = np.asarray(times, float).ravel()
+        squeeze = self._heart.squeeze(times + self._start_s)
+        return np.c_[self._breaths.depth(times), self._breaths.lag(times), squeeze]
+
+    def _points(self, index: int, stride: int = 1) -> np.ndarray:
+        """The (3, row, col) mm along (down, left, back) of a slice's pixels."""
+        size = self._acquisition.size
+        row, col = np.mgrid[:size:stride, :size:stride]
+        number = np.full_like(row, range(len(self.time))[index])
+        return np.tensordot(LPS_TO_BODY @ self.affine[:3], [col, row, number, np.ones_like(row)], 1)

@@ -1,0 +1,34 @@
+"""How far a choice of frames is from the best one that the scan allows."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+
+def squared_differences(wanted: np.ndarray, acquired: np.ndarray) -> np.ndarray:
+    """The (wanted, acquired) mean squared differences between two series of pictures."""
+    mean = acquired.mean(axis=0)  # removed first, or float32 would lose the motion in the anatomy
+    a, b = ((series - mean).reshape(len(series), -1) for series in (wanted, acquired))
+    squares = (a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * (a @ b.T)
+    return np.maximum(squares, 0) / a.shape[1]
+
+
+def excess_error(state: np.ndarray, references: np.ndarray, costs: np.ndarray) -> float:
+    """Score nearest-state stacking: 0 for the best choice of frames, 1 for a random one.
+
+    Args:
+        state: (slice, frame, component).
+        references: the slices that the others are stacked on.
+        costs: (reference, slice, i, j), of putting the slice's frame j beside the reference's i.
+    """
+    excess = chance = 0.0
+    for reference, against in zip(references, costs, strict=True):
+        for other in np.delete(np.arange(len(state)), reference):
+            regret = against[other] - against[other].min(axis=1, keepdims=True)
+            nearest = cdist(state[reference], state[other], "sqeuclidean").argmin(axis=1)
+            excess += float(np.take_along_axis(regret, nearest[:, None], axis=1).mean())
+            chance += float(regret.mean())
+    if chance == 0:
+        raise ValueError("every choice of frames is equally good, so there is nothing to score")
+    return excess / chance
