@@ -22,8 +22,10 @@ def thoraxes(data: Path) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]
     chests = {}
     for path in sorted(Path(data, "thorax").glob("*H1.nii.gz")):
         name = path.name.removesuffix("H1.nii.gz")
-        scan = nibabel.Nifti1Image.load(path)
-        lungs = nibabel.Nifti1Image.load(path.with_name(f"{name}Mask.nii.gz")).get_fdata() > 0
+        scan = nibabel.Nifti1Image.from_filename(path)
+        lungs = (
+            nibabel.Nifti1Image.from_filename(path.with_name(f"{name}Mask.nii.gz")).get_fdata() > 0
+        )
         chests[name] = scan.get_fdata(dtype=np.float32).T, LPS_TO_RAS @ scan.affine, lungs.T
     return chests
 

@@ -54,14 +54,11 @@ class Breaths:
         return np.interp(reflected, self._time, self._depth) + self._drift_mm_per_s * times
 
     def inhaling(self, times: np.ndarray) -> np.ndarray:
-        return self._rise(times, 2 * SAMPLE_S) > 0
+        return self.depth(times + 1e-3) > self.depth(times)
 
     def lag(self, times: np.ndarray) -> np.ndarray:
         """The mm by which slow tissue trails: positive on inhaling, negative on exhaling."""
-        return self._hysteresis * self._rise(times, LAG_S)
-
-    def _rise(self, times: np.ndarray, window_s: float) -> np.ndarray:
-        return self.depth(times + window_s / 2) - self.depth(times - window_s / 2)
+        return self._hysteresis * (self.depth(times + LAG_S / 2) - self.depth(times - LAG_S / 2))
 
 
 class Heart:

@@ -87,21 +87,23 @@ class _Canvas:
 
     def vessels(self, root: np.ndarray, aim: Sequence[float], length_mm: float) -> np.ndarray:
         """The cover of a tree that branches from `root`, mostly along `aim`."""
-        tips = np.tile(root, (9, 1))
-        heading = aim + self.rng.normal(size=tips.shape) * [0.9, 0.3, 0.55]
+        tips = np.tile(root, (14, 1))
+        heading = aim + self.rng.normal(size=tips.shape) * [1.0, 0.3, 0.8]
         cover = np.zeros_like(self.volume)
         start = [axis[0] for axis in self.axes]
         steps = np.linspace(0, 1, 40)[:, None, None]
         for level in range(5):
             heading /= np.linalg.norm(heading, axis=1, keepdims=True)
             length = length_mm * 0.78**level
-            points = (tips + steps * length * heading).reshape(-1, 3)
+            bend = self.rng.normal(0, 0.3, tips.shape)
+            course = tips + length * (steps * heading + steps**2 * bend)
+            points = course.reshape(-1, 3)
             index = np.rint((points - start) / self.mm_per_step).astype(int)
             index = np.clip(index, 0, np.subtract(cover.shape, 1))
-            section_mm2 = 55 * 0.55**level
+            section_mm2 = 36 * 0.66**level
             np.add.at(cover, tuple(index.T), section_mm2 * length / len(steps) / self.voxel_mm**3)
-            tips = np.repeat(tips + length * heading, 2, axis=0)
-            heading = np.repeat(heading, 2, axis=0) + self.rng.normal(0, 0.45, tips.shape)
+            tips = np.repeat(course[-1], 2, axis=0)
+            heading = np.repeat(heading + bend, 2, axis=0) + self.rng.normal(0, 0.45, tips.shape)
         return np.minimum(ndimage.gaussian_filter(cover, 1.9 / self.voxel_mm, truncate=2.5), 1)
 
 
@@ -134,11 +136,11 @@ def _above_diaphragm(canvas: _Canvas) -> np.ndarray:
 
 def _abdomen(canvas: _Canvas) -> None:
     bowel = canvas.texture(15)
-    canvas.volume[:] = 1.5
-    canvas.paint(np.clip(3 * bowel + 0.9, 0, 1), 0.75)
-    canvas.paint(np.clip(2 * bowel - 2, 0, 1), 0.25)
+    canvas.volume[:] = 1.4
+    canvas.paint(np.clip(1.5 * bowel + 1.2, 0, 1), 0.85 + 0.12 * canvas.texture(6))
+    canvas.paint(np.clip(1.5 * bowel - 2, 0, 1), 0.25)
     liver = LIVER + 0.05 * canvas.texture(9)
-    liver += 0.9 * canvas.vessels(canvas.near((62, -35, 5)), (0, -1, 0), 30)
+    liver += 0.7 * canvas.vessels(canvas.near((62, -35, 5)), (0, -1, 0), 30)
     canvas.blob(canvas.near((42, -80, -3)), (88, 92, 112), liver, lean=-0.25)
     canvas.blob(canvas.near((38, -5, -35)), (42, 72, 62), liver, lean=-0.5)
     canvas.blob(canvas.near((58, 108, 32)), (52, 34, 50), 1.2, lean=0.25)  # spleen
@@ -147,7 +149,7 @@ def _abdomen(canvas: _Canvas) -> None:
     canvas.blob(stomach, (30, 23, 30), 1.35 + 0.2 * bowel, lean=-0.3)
     for side, level in ((-1, 148), (1, 132)):
         kidney = canvas.near((level, side * 68, 32))
-        canvas.blob(kidney, (57, 35, 38), FAT, lean=0.2 * side)
+        canvas.blob(kidney, (55, 33, 36), 1.5, lean=0.2 * side)
         canvas.blob(kidney, (50, 28, 31), 1.15, lean=0.2 * side)
         canvas.blob(kidney, (38, 19, 21), 0.85 + 0.15 * bowel, lean=0.2 * side)
         canvas.blob(np.add(kidney, (0, -12 * side, 0)), (20, 15, 12), FAT, lean=0.2 * side)
@@ -156,17 +158,17 @@ def _abdomen(canvas: _Canvas) -> None:
 def _chest(canvas: _Canvas, above: np.ndarray) -> np.ndarray:
     """Paint the lungs and what lies between them; return the lungs' cover."""
     abdomen, chest = canvas.volume.copy(), canvas.soft(above)
-    canvas.volume[:] = LUNG
+    canvas.volume[:] = LUNG * (1.2 + 0.3 * canvas.texture(7))
     for side in (-1, 1):
-        canvas.paint(canvas.vessels(canvas.near((-72, side * 28, 12)), (0.1, side, 0), 36), 1.2)
-    middle = canvas.soft(17 + 4 * np.sin(canvas.down / 28) - np.abs(canvas.left - 2))
+        canvas.paint(canvas.vessels(canvas.near((-72, side * 28, 12)), (0.2, side, 0), 33), 1.1)
+    middle = canvas.soft(22 + 4 * np.sin(canvas.down / 28) - np.abs(canvas.left - 2))
     canvas.paint(middle, 0.85 + 0.2 * canvas.texture(12))
-    heart = canvas.near((-24, 20, -26))
-    sac = canvas.blob(heart, (56, 62, 56), 1.45, lean=0.3)
-    canvas.blob(heart, (52, 58, 52), MUSCLE, lean=0.3)
-    canvas.blob(np.add(heart, (4, 23, 5)), (32, 22, 32), BLOOD, lean=0.5)
-    canvas.blob(np.add(heart, (4, -27, -4)), (36, 22, 38), 0.9 * BLOOD, lean=0.3)
-    aorta = canvas.blob(canvas.near((-82, -2, -14)), (46, 14, 17), BLOOD, lean=-0.15)
+    heart = canvas.near((-12, 20, -22))
+    sac = canvas.blob(heart, (60, 66, 60), 1.3, lean=0.3)
+    canvas.blob(heart, (57, 63, 57), MUSCLE, lean=0.3)
+    canvas.blob(np.add(heart, (-2, 22, 6)), (38, 26, 40), BLOOD, lean=0.5)
+    canvas.blob(np.add(heart, (-6, -33, 0)), (40, 23, 44), 0.9 * BLOOD, lean=0.3)
+    aorta = canvas.blob(canvas.near((-76, -2, -10)), (50, 15, 20), BLOOD, lean=-0.15)
     arch = canvas.blob(canvas.near((-116, 13, 8)), (14, 16, 42), BLOOD)
     canvas.blob(canvas.near((-82, 24, -4)), (14, 15, 28), 0.9 * BLOOD)  # pulmonary trunk
     canvas.blob((-150, -6, 12), (62, 8, 8), 0.03)  # trachea
@@ -182,6 +184,7 @@ def _wall(canvas: _Canvas, inside: np.ndarray) -> None:
     wide = (158 + fat_mm + 8 * shoulders - 4 * np.clip(down / 120, 0, 1)) * (1 - 0.66 * neck)
     deep = (108 + fat_mm) * (1 - 0.5 / (1 + np.exp((down + 165) / 22)))
     skin = _depth_within(canvas, wide, deep)
+    skin /= np.hypot(1, np.gradient(skin, canvas.voxel_mm, axis=0))  # the shoulders slope
     sheets = np.exp(-(((inside + 26 + 4 * canvas.texture(40)) / 2.5) ** 2))
     wall = MUSCLE + 0.7 * sheets
     # Ribs run downwards from the spine to the front.

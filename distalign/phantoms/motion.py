@@ -30,6 +30,9 @@ class Motion:
         self._middle, self._half = (self._low + self._high) / 2, (self._high - self._low) / 2
         self.dome = self._right_dome(lungs)
         self.cavity = self._cavity(lungs)
+        # The end of a scan is no edge of the body, and must not be seen to move.
+        signal = anatomy.volume.sum(axis=(1, 2))
+        self.cavity[np.flatnonzero(signal >= 0.5 * np.median(signal))[-1] - 1 :] = False
         self.heart = self._heart(lungs)
 
     def field_centre(self) -> np.ndarray:
