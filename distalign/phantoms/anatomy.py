@@ -50,12 +50,12 @@ def regridded(
     extent = np.ptp(corners, axis=0)
     voxel_mm = max(voxel_mm, 1.05 * np.sqrt(extent[1] * extent[2] / WIDEST_PICTURE))
     rim = np.array([0, 1, 1])  # of air, which is what lies beside the scan
-    origin = corners.min(axis=0) - rim * voxel_mm
-    shape = tuple((extent / voxel_mm).astype(int) + 1 + 2 * rim)
+    origin = corners.min(axis=0)
+    shape = tuple((extent / voxel_mm).astype(int) + 1)
     inverse = np.linalg.inv(steps)
 
     def resampled(values: np.ndarray) -> np.ndarray:
-        return ndimage.affine_transform(
+        within = ndimage.affine_transform(
             values.astype(np.float32),
             inverse * voxel_mm,
             inverse @ (origin - start),
@@ -63,5 +63,6 @@ def regridded(
             order=1,
             mode="grid-constant",
         )
+        return np.pad(within, np.c_[rim, rim])
 
-    return Anatomy(resampled(volume), resampled(lungs) > 0.5, origin, voxel_mm)
+    return Anatomy(resampled(volume), resampled(lungs) > 0.5, origin - rim * voxel_mm, voxel_mm)
