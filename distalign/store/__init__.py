@@ -1,0 +1,1 @@
+"""The stored layout, and the only code that knows Zarr."""
