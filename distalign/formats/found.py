@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,11 +34,6 @@ class Unwanted(Exception):
 
 class Damaged(Unwanted):
     """A file cannot be read. It may have been part of a scan, so it is listed by name."""
-
-
-def digest(*parts: object) -> str:
-    """A one-way digest of strings, bytes, Python numbers and sequences of them."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 def stamp(path: Path) -> tuple[int, int]:

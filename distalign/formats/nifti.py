@@ -16,10 +16,10 @@ import numpy as np
 from nibabel.volumeutils import array_from_file
 
 from distalign.errors import DataError
-from distalign.formats.found import Found, Unwanted, digest, stamp
+from distalign.formats.found import Found, Unwanted, stamp
 from distalign.formats.nifti_timing import frame_times
 from distalign.geometry import LPS_TO_RAS
-from distalign.scan import Block, Scan, check_size
+from distalign.scan import Block, Scan, check_size, digest
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 MILLIMETRES = {"meter": 1000.0, "mm": 1.0, "micron": 1e-3, "unknown": 1.0}

@@ -76,7 +76,8 @@ def _files(source: Path, damaged: list[LeftOut]) -> Iterator[Path]:
         followlinks=True,
     ):
         folder = Path(name).resolve()
-        if folder in seen:  # links may form a loop
+        # Links may form a loop, and a store beside the scans may hold a million files.
+        if folder in seen or "zarr.json" in files:
             folders.clear()
         else:
             seen.add(folder)

@@ -11,14 +11,14 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from distalign.manifold.matching import Links
 
 
-def balanced_mu(graphs: Sequence[sparse.csr_array], links: Sequence[Links], pull: float) -> float:
-    """The mu at which the links weigh `pull` times as much as the datasets' own edges.
+def balanced_mu(graphs: Sequence[sparse.csr_array], links: Sequence[Links]) -> float:
+    """The mu at which the links weigh as much as the datasets' own edges.
 
     With a fixed mu, weak links lose to the graphs, and the embedding tells datasets apart
     instead of states.
     """
     across = 2 * sum(float(link.strength.sum()) for link in links)
-    return pull * sum(float(graph.sum()) for graph in graphs) / across
+    return sum(float(graph.sum()) for graph in graphs) / across
 
 
 def joint_adjacency(
@@ -66,13 +66,20 @@ def aligned_embedding(
     graphs: Sequence[sparse.csr_array],
     links: Sequence[Links],
     weights: np.ndarray,
-    mu: float,
+    mu: float | None,
     components: int,
 ) -> list[np.ndarray]:
-    """Minimise Eq. 9: (sample, component) coordinates for each dataset, scaled to unit spread."""
-    joint = eigenmap(joint_adjacency(graphs, links, weights, mu), components)
-    ends = np.cumsum([graph.shape[0] for graph in graphs])
-    return np.split(joint / joint[:, 0].std(), ends[:-1])
+    """Minimise Eq. 9: (sample, component) coordinates for each dataset, scaled to unit spread.
+
+    With no `mu`, it starts balanced and is raised for as long as the datasets come apart.
+    """
+    ends = np.cumsum([graph.shape[0] for graph in graphs])[:-1]
+    for trial in [mu] if mu else balanced_mu(graphs, links) * 3.0 ** np.arange(4):
+        joint = eigenmap(joint_adjacency(graphs, links, weights, trial), components)
+        embeddings = np.split(joint / joint[:, 0].std(), ends)
+        if separation(embeddings) < 0.1:
+            break
+    return embeddings
 
 
 def separation(embeddings: Sequence[np.ndarray]) -> float:

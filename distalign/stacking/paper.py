@@ -10,12 +10,10 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from distalign.manifold import descriptors
-from distalign.manifold.embedding import aligned_embedding, balanced_mu
+from distalign.manifold.embedding import aligned_embedding
 from distalign.manifold.graphs import adjacency, median_distance, neighbor_graph, squared_distances
 from distalign.manifold.matching import Links, best_matching
 from distalign.settings import StackSettings
-
-PULL = 1.0  # the links' total weight, as a multiple of the graphs'
 
 
 @dataclass(frozen=True)
@@ -75,5 +73,4 @@ def embed(
 ) -> list[np.ndarray]:
     """Each slice's (frame, component) coordinates in the aligned manifold."""
     edges = [graph.edges for graph in graphs]
-    mu = settings.mu or balanced_mu(edges, links, PULL)
-    return aligned_embedding(edges, links, weights, mu, settings.components)
+    return aligned_embedding(edges, links, weights, settings.mu, settings.components)

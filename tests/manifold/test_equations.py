@@ -180,4 +180,4 @@ def test_the_papers_mu_collapses_and_ours_does_not():
         return embedding.separation(embedding.aligned_embedding(edges, links, np.ones(4), mu, 2))
 
     assert separation(0.05) > 0.9
-    assert separation(embedding.balanced_mu(edges, links, 1)) < 0.01
+    assert separation(None) < 0.01

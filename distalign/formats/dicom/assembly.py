@@ -13,8 +13,8 @@ from distalign.formats.dicom.grouping import SAME_PLACE_MM, Stack, acquisitions
 from distalign.formats.dicom.headers import Frame
 from distalign.formats.dicom.pixels import UNSCALED, SliceLoader
 from distalign.formats.dicom.selection import grouped, select
-from distalign.formats.found import Found, LeftOut, digest
-from distalign.scan import Block, Scan, check_size
+from distalign.formats.found import Found, LeftOut
+from distalign.scan import Block, Scan, check_size, digest
 
 
 def find_scans(frames: list[Frame]) -> tuple[list[Found], list[LeftOut]]:

@@ -13,7 +13,8 @@ from pydicom.pixels import get_decoder
 from pydicom.tag import BaseTag, Tag
 from pydicom.uid import UID
 
-from distalign.formats.found import Damaged, Unwanted, digest, stamp
+from distalign.formats.found import Damaged, Unwanted, stamp
+from distalign.scan import digest
 
 KEYWORDS = """
     ImageType SOPInstanceUID Modality PatientID PatientName PatientBirthDate StudyInstanceUID

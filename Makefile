@@ -1,0 +1,28 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/installed
+	.venv/bin/distalign demo
+
+test: .venv-dev/installed
+	.venv-dev/bin/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv-dev/installed
+	.venv-dev/bin/ruff check .
+	.venv-dev/bin/ruff format --check .
+	.venv-dev/bin/mypy
+	.venv-dev/bin/lint-imports
+
+benchmark: .venv-dev/installed
+	.venv-dev/bin/python -m benchmarks.speed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --editable .
+	touch $@
+
+.venv-dev/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-dev
+	.venv-dev/bin/python -m pip install --quiet --editable ".[dev]"
+	touch $@

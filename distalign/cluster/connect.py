@@ -1,0 +1,48 @@
+"""Clients for the commands that compute."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+
+from distalign.errors import UsageError
+
+LOOPBACK = "127.0.0.1"
+
+
+@contextmanager
+def joined(address: str | None, scheduler_file: str | None) -> Iterator[Client]:
+    """A client of a running scheduler."""
+    if scheduler_file and not Path(scheduler_file).is_file():
+        raise UsageError(f"the scheduler file {scheduler_file} does not exist")
+    try:
+        client = Client(address, scheduler_file=scheduler_file, timeout=10)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UsageError(f"no scheduler answers at {address or scheduler_file}: {error}") from None
+    with client:
+        yield client
+
+
+@contextmanager
+def local_cluster(workers: int = CPU_COUNT) -> Iterator[Client]:
+    """A client of worker processes on this machine, none of which listens beyond loopback."""
+    with (
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=LOOPBACK,
+            protocol="tcp",
+            dashboard_address=None,
+            # With no dashboard Dask still serves HTTP, and by default on every interface.
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+            worker_dashboard_address=f"{LOOPBACK}:0",
+            silence_logs=logging.ERROR,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client

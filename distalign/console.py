@@ -1,0 +1,66 @@
+"""A run as the terminal shows it: progress on stderr, and a closing line for each subject."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from distalign.pipeline.outcome import Outcome
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def printable(text: str) -> str:
+    """Text in which a file's or subject's name cannot steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class Console(ExitStack):
+    """A listener for people. The bar is drawn only on a terminal; a log gets plain lines."""
+
+    def __init__(self, verb: str) -> None:
+        super().__init__()
+        self._verb = verb
+        self._shares: dict[str, float] = {}
+        self._done = self._total = 0
+        self._bar: Progress | None = None
+
+    def noted(self, text: str) -> None:
+        print(printable(text), file=sys.stderr)
+
+    def started(self, names: list[str]) -> None:
+        self._total = len(names)
+        if not sys.stderr.isatty():
+            self.noted(f"{self._verb} {len(names)} subject(s)")
+            return
+        from rich import console, progress
+
+        self._bar = progress.Progress(
+            console=console.Console(stderr=True, soft_wrap=True, markup=False, highlight=False),
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+        )
+        self._task = self._bar.add_task(self._verb, total=len(names))
+        self.enter_context(self._bar)
+
+    def progressed(self, name: str, share: float) -> None:
+        self._shares[name] = max(share, self._shares.get(name, 0))
+        if self._bar:
+            self._bar.update(
+                self._task,
+                completed=sum(self._shares.copy().values()),
+                description=f"{self._verb} ({self._done} of {self._total} subjects done)",
+            )
+
+    def finished(self, name: str, outcome: Outcome) -> None:
+        self._done += 1
+        self.progressed(name, 1)
+        word = outcome.verdict or ("error" if outcome.status == "error" else "done")
+        earlier = " (from an earlier run)" if outcome.status == "skipped" else ""
+        print(
+            printable(f"{name}: {word}{earlier}: {outcome.message}"),
+            file=sys.stderr if outcome.status == "error" else sys.stdout,
+            flush=True,
+        )

@@ -1,0 +1,58 @@
+"""One subject's work as a Dask graph."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from dask.task_spec import List, Task, TaskRef
+
+from distalign.pipeline.threads import single_threaded
+from distalign.scan import Block, Scan
+
+Key = tuple[str, int]
+
+
+@dataclass
+class Graph:
+    """Tasks in the order that they were added. The last one gives the subject's outcome."""
+
+    tasks: dict[Key, Task] = field(default_factory=dict)
+    milestones: set[Key] = field(default_factory=set)  # the tasks that progress is counted in
+    _token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def last(self) -> Key:
+        return next(reversed(self.tasks))
+
+    def add(self, function: Callable[..., Any], *arguments: Any, counts: bool = False) -> TaskRef:
+        """Add a call. An argument may be another task, or a list of them."""
+        key = (f"{function.__name__.strip('_')}-{self._token}", len(self.tasks))
+        given = [List(*value) if isinstance(value, list) else value for value in arguments]
+        self.tasks[key] = Task(key, single_threaded, function, *given)
+        if counts:
+            self.milestones.add(key)
+        return TaskRef(key)
+
+    def each_slice(self, scan: Scan, after: TaskRef | None = None) -> Iterator[tuple[int, Task]]:
+        """Each slice's number, and an argument that stands for its (frame, row, col) pixels.
+
+        A task reads its own slice, so pixels do not move between workers. Slices that can only
+        be read together are read once, when `after` is done, and shared.
+        """
+        for block in scan.blocks:
+            alone = len(block.slices) == 1
+            pixels = Task(None, _read, block) if alone else self.add(_read, block, after)
+            for place, number in enumerate(block.slices):
+                yield number, Task(None, _take, pixels, place)
+
+
+def _read(block: Block, after: object = None) -> np.ndarray:
+    return block.load()
+
+
+def _take(pixels: np.ndarray, place: int) -> np.ndarray:
+    return pixels[place]

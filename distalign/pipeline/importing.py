@@ -1,0 +1,52 @@
+"""Scanner files to a cohort store."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from distalign.pipeline.graph import Graph
+from distalign.pipeline.outcome import Listener, Outcome
+from distalign.pipeline.resume import fill_store, summary
+from distalign.pipeline.subjects import Input, Place, find_subjects
+from distalign.scan import Scan
+from distalign.store.cohort import scan_variables
+from distalign.store.location import Location
+from distalign.store.writing import SubjectWriter
+
+
+def import_cohort(
+    given: Input, output: Place, overwrite: bool, listener: Listener
+) -> dict[str, Outcome]:
+    """Add every subject of the input to the cohort store."""
+    store = Location.of(output)
+    subjects = find_subjects(given, store, listener)
+    return fill_store(subjects, store, "cohort", _plan, {}, overwrite, listener)
+
+
+def _plan(scan: Scan, writer: SubjectWriter, attributes: dict[str, Any]) -> Graph:
+    graph = Graph()
+    ready = graph.add(_prepare, writer, scan.header())
+    written = [
+        graph.add(_import_slice, ready, number, pixels, counts=True)
+        for number, pixels in graph.each_slice(scan, after=ready)
+    ]
+    size = "{} slices x {} frames of {} x {}".format(*scan.shape)
+    graph.add(_finish, writer, {**attributes, "summary": "; ".join([size, *scan.notes])}, written)
+    return graph
+
+
+def _prepare(writer: SubjectWriter, scan: Scan) -> SubjectWriter:
+    writer.begin(scan_variables(scan))
+    writer.reserve("image", scan.shape, scan.dtype)
+    return writer
+
+
+def _import_slice(writer: SubjectWriter, number: int, pixels: np.ndarray) -> None:
+    writer.fill("image", number, pixels)
+
+
+def _finish(writer: SubjectWriter, attributes: dict[str, Any], written: object) -> Outcome:
+    writer.finish(attributes)
+    return summary(attributes)

@@ -1,0 +1,93 @@
+"""Whatever a user gives as input, as named subjects."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import xarray as xr
+
+from distalign.errors import DataError, UsageError
+from distalign.pipeline.outcome import Listener
+from distalign.scan import Scan, digest
+from distalign.store.cohort import dataset_scan, stored_scan
+from distalign.store.location import Location
+from distalign.store.reading import subject_names
+
+Place = str | os.PathLike[str]
+Input = Place | Sequence[Place] | xr.Dataset | xr.DataTree | Mapping[str, xr.Dataset]
+
+LONE_SUBJECT = "subject"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A subject that has been found and not yet opened."""
+
+    open: Callable[[], Scan]
+    origin: str  # a digest of where it is, since the path itself may name the patient
+    folder: Path | None = None  # set where the subject's name is a neutral one
+
+
+def datasets(given: xr.Dataset | xr.DataTree | Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """The subjects of an xarray object, by name."""
+    if isinstance(given, xr.Dataset):
+        return {LONE_SUBJECT: given}
+    if isinstance(given, xr.DataTree):
+        children = {name: child.to_dataset() for name, child in given.children.items()}
+        return children or {given.name or LONE_SUBJECT: given.to_dataset()}
+    return dict(given)
+
+
+def find_subjects(given: Input, output: Location | None, listener: Listener) -> dict[str, Subject]:
+    """The subjects of cohort stores, scanner files or xarray objects."""
+    if isinstance(given, xr.Dataset | xr.DataTree | Mapping):
+        return {k: Subject(partial(dataset_scan, v), "") for k, v in datasets(given).items()}
+    if isinstance(given, str | os.PathLike):
+        given = [given]
+    if not isinstance(given, Sequence) or not given:
+        raise UsageError("the input must be paths, an xarray Dataset or a DataTree of subjects")
+
+    found: list[tuple[str, Subject]] = []
+    files = []
+    for place in dict.fromkeys(map(Location.of, given)):
+        if place.path and place.attributes() is None and place.path.suffix != ".zarr":
+            files.append(place.path)
+            continue
+        if output and output.within(place):
+            raise UsageError(f"the output {output} would change the input {place}")
+        found += [
+            (name, Subject(partial(stored_scan, place / name), digest(place.url)))
+            for name in subject_names(place, "cohort")
+        ]
+    if files:
+        found += _in_scanner_files(files, listener)
+    name, times = Counter(name.casefold() for name, _ in found).most_common(1)[0]
+    if times > 1:
+        raise UsageError(f"{times} subjects are named {name!r}; rename them or give them apart")
+    return dict(found)
+
+
+def _in_scanner_files(sources: list[Path], listener: Listener) -> list[tuple[str, Subject]]:
+    from distalign.formats.survey import survey  # pydicom and nibabel are slow to import
+
+    surveyed = survey(sources)
+    for skipped in surveyed.left_out:
+        listener.noted(f"left out {skipped.count} file(s) at {skipped.path}: {skipped.reason}")
+    return [
+        (
+            one.name or f"sub-{one.key[:8]}",
+            Subject(partial(_assembled, one.scan), one.key, None if one.name else one.where),
+        )
+        for one in surveyed.found
+    ]
+
+
+def _assembled(scan: Scan | DataError) -> Scan:
+    if isinstance(scan, DataError):
+        raise scan
+    return scan
