@@ -18,7 +18,8 @@ from distalign.stacking.appearance import (
     shrunk,
 )
 from distalign.stacking.paper import SliceGraph, slice_graph
-from distalign.stacking.registration import Motion, register
+from distalign.stacking.registration import Motion, linearised, register
+from distalign.stacking.signature import Signature, signature
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class MovingSlice:
     appearance: Appearance
     motion: Motion
     travel: np.ndarray  # (frame,), mm towards the feet of the edges that move
+    flow_power: np.ndarray  # (mode, mode); c' P c is those edges' mean squared motion in mm
     variance: float  # mm^2, the paper's extent of motion
+    signature: Signature
     graph: SliceGraph | None  # for the paper's methods only
 
 
@@ -63,9 +66,15 @@ def analyse(
     modes_mm = motion.modes * (factor * spacing(affine)[1:, None, None])
     footward = np.tensordot(along(affine, FEET)[1:], modes_mm, (0, 1))
     travel = motion.coefficients @ (footward * motion.evidence).sum(axis=(1, 2))
+    weighted = (modes_mm * np.sqrt(motion.evidence)).reshape(len(modes_mm), -1)
     variance = motion_variance(modes_mm, motion.coefficients, _tissue(appearance.mean))
     graph = slice_graph(images, settings) if settings.method in PAPER_METHODS else None
-    return SliceAnalysis(frames, MovingSlice(appearance, motion, travel, variance, graph))
+    linear, slopes = linearised(images, motion)
+    described = signature(appearance, principal_components(linear, 8), slopes)
+    moving = MovingSlice(
+        appearance, motion, travel, weighted @ weighted.T, variance, described, graph
+    )
+    return SliceAnalysis(frames, moving)
 
 
 def _finite(images: np.ndarray, frames: np.ndarray, number: int) -> np.ndarray:

@@ -87,7 +87,7 @@ def register(images: np.ndarray, appearance: Appearance) -> Motion:
     coefficients = (closeness**2 @ known / (closeness**2).sum(axis=1)[:, None]).astype(np.float32)
 
     # Gauss-Newton steps, with the anchor's gradient standing in for each warped frame's.
-    slopes = np.stack([cv2.Sobel(anchor, -1, *order, ksize=1) / 2 for order in ((0, 1), (1, 0))])
+    slopes = _gradient(anchor)
     effects = (modes.reshape(len(modes), 2, -1) * slopes.reshape(2, -1)).sum(axis=1)
     normal = (effects @ effects.T).astype(np.float64)
     damping = (1e-3 * np.trace(normal) + 1e-12) * np.eye(len(normal))
@@ -99,3 +99,23 @@ def register(images: np.ndarray, appearance: Appearance) -> Motion:
             moved = warped(batch, (own @ modes).reshape(-1, 2, *anchor.shape))
             own -= (moved - anchor).reshape(len(own), -1) @ correction
     return Motion(modes.reshape(-1, 2, *anchor.shape), coefficients.astype(np.float64), evidence)
+
+
+def linearised(images: np.ndarray, motion: Motion) -> tuple[np.ndarray, np.ndarray]:
+    """The frames as they would be if motion changed pixels linearly, and the gradient used.
+
+    Each is registered, then moved back to first order, so small errors of registration cancel.
+    """
+    coefficients = motion.coefficients.astype(np.float32)
+    still = np.empty_like(images)
+    step = max(1, _REMAP_ROWS // images.shape[1])
+    for start in range(0, len(images), step):
+        batch = slice(start, start + step)
+        still[batch] = warped(images[batch], np.tensordot(coefficients[batch], motion.modes, 1))
+    slopes = _gradient(still.mean(axis=0))
+    still -= np.tensordot(coefficients, (motion.modes * slopes).sum(axis=1), 1)
+    return still, slopes
+
+
+def _gradient(image: np.ndarray) -> np.ndarray:
+    return np.stack([cv2.Sobel(image, -1, *order, ksize=1) / 2 for order in ((0, 1), (1, 0))])
