@@ -1,4 +1,4 @@
-"""How near compensated volumes come to the truth: `python -m benchmarks.compensation`.
+"""How near compensated volumes come to the truth.
 
 Each figure is a squared error against the noise-free volumes, as a share of that of the best
 possible choice of acquired frames.
@@ -46,7 +46,7 @@ def _ratios(phantom: Phantom) -> dict[str, float]:
     """`averaged` blends the nearest frames unwarped, as many as turn out best."""
     result = distalign.stack(phantom.dataset)
     state, reference = result["state"].values, result.attrs["reference_slice"]
-    drive = np.stack([phantom._drive(times) for times in phantom.time])
+    drive = np.stack([phantom.drive(times) for times in phantom.time])
     drive /= drive[..., 0].std()
     # A heartbeat changes the image about a quarter as much as a breath does.
     drive[..., 2] *= 0.25 / max(drive[..., 2].std(), 0.01)
@@ -66,17 +66,3 @@ def _ratios(phantom: Phantom) -> dict[str, float]:
         "compensated": estimated,
         "compensated, true state": true,
     }
-
-
-def main() -> None:
-    """Print the rows as a Markdown table."""
-    table = rows()
-    print("|", " | ".join(table[0]), "|")
-    print("| --- " * len(table[0]) + "|")
-    for row in table:
-        scan, noise, *ratios = row.values()
-        print(f"| {scan} | {noise} |", " | ".join(f"{ratio:.2f}" for ratio in ratios), "|")
-
-
-if __name__ == "__main__":
-    main()

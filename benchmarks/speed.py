@@ -40,7 +40,7 @@ def cohort_in(folder: Path, size: tuple[int, int, int, int]) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--methods", nargs="+", default=["wks"])
+    parser.add_argument("--methods", nargs="+", default=["auto", "wks"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the phantoms")
     given = parser.parse_args()

@@ -93,7 +93,16 @@ def _paper(default: Any, kind: type, help: str, **limits: Any) -> Any:
 class StackSettings(Settings):
     """The settings of slice stacking."""
 
-    method: str = option("wks", str, "how frames are matched", choices=(*PAPER_METHODS, "rank"))
+    method: str = option(
+        "auto", str, "how frames are matched", choices=("auto", *PAPER_METHODS, "rank")
+    )
+    bins: int | None = option(
+        None, int, "sort into this many breathing bins, and add projections", least=2, most=100
+    )
+    bin_by: str = option("amplitude", str, "what the bins divide", choices=("amplitude", "phase"))
+    compensate: bool = option(
+        False, bool, "warp and blend frames to the exact state, instead of showing them as acquired"
+    )
     reference_slice: int | None = option(
         None, int, "the slice to stack around, from 0 (default: one that moves clearly)", least=0
     )
@@ -118,3 +127,8 @@ class StackSettings(Settings):
     exclude_same_frame: bool = _paper(
         False, bool, "never pair frames of the same number, as for simulated simultaneous slices"
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.bin_by != "amplitude" and self.bins is None:
+            raise UsageError("bin_by has no effect without bins")

@@ -112,7 +112,7 @@ class Phantom:
 
     def render(self, slice: int, times: np.ndarray) -> np.ndarray:
         """(time, row, col) float32 frames of one slice, free of noise and flicker."""
-        return self._body.frames(self._points(slice), self._drive(times))
+        return self._body.frames(self._points(slice), self.drive(times))
 
     def excess_error(self, state: np.ndarray, *, cost: str = "image") -> float:
         """Score stacking by the nearest (slice, frame, component) state: 0 best, 1 random.
@@ -145,7 +145,7 @@ class Phantom:
         stride = -(-self._acquisition.size // SCORED_SIZE)
         costs = np.empty((len(self.references), slices, frames, frames), np.float32)
         for index, own in enumerate(self.time):
-            drive = self._drive(np.append(own, self.time[self.references]))
+            drive = self.drive(np.append(own, self.time[self.references]))
             pictures = self._body.frames(self._points(index, stride), drive)
             squares = scoring.squared_differences(pictures[frames:], pictures[:frames])
             costs[:, index] = squares.reshape(-1, frames, frames)
@@ -155,7 +155,7 @@ class Phantom:
     def _depth_costs(self) -> np.ndarray:
         return np.abs(self.depth[self.references][:, None, :, None] - self.depth[:, None, :])
 
-    def _drive(self, times: np.ndarray) -> np.ndarray:
+    def drive(self, times: np.ndarray) -> np.ndarray:
         """The (time, 3) depth, lag and squeeze."""
         times = np.asarray(times, float).ravel()
         squeeze = self._heart.squeeze(times + self._start_s)

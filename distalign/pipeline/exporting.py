@@ -59,7 +59,7 @@ def _export(open: Callable[[], xr.Dataset], folder: Path) -> Outcome:
     with reading():
         volumes = result["volumes"].variable.compute(scheduler="synchronous").values
     with replacing(record) as draft:
-        kept = ("summary", "quality", "reference_slice", "settings")
+        kept = ("summary", "quality", "compensated", "reference_slice", "settings")
         draft.write_text(json.dumps({key: result.attrs[key] for key in kept}, indent=1))
     verdict = result.attrs["quality"]["verdict"]
     with replacing(target) as draft:

@@ -93,7 +93,7 @@ def _plan_stored(
 
 def _prepare(writer: SubjectWriter, scan: Scan, solution: Solution) -> SubjectWriter:
     writer.begin(scan_variables(scan) | solution.variables)
-    for name, (shape, dtype) in solution.pictures(scan).items():
+    for name, (shape, dtype) in solution.volumes.pictures(scan.shape, scan.dtype).items():
         writer.reserve(name, shape, dtype)
     return writer
 
@@ -101,7 +101,7 @@ def _prepare(writer: SubjectWriter, scan: Scan, solution: Solution) -> SubjectWr
 def _write_slice(
     writer: SubjectWriter, solution: Solution, number: int, pixels: np.ndarray
 ) -> np.ndarray:
-    for name, picture in solution.render(number, pixels).items():
+    for name, picture in solution.volumes.render(number, pixels).items():
         writer.fill(name, number, picture)
     return solution.cut.of(pixels)
 
@@ -120,11 +120,14 @@ def _finish(
 
 def _attributes(solution: Solution) -> dict[str, Any]:
     volumes, slices = solution.variables["source"].shape
+    made = "bins" if "bin" in solution.variables else "volumes"
+    compensated = solution.volumes.compensate
     return {
         "reference_slice": solution.reference,
         "cut": asdict(solution.cut),
         "quality": solution.quality,
-        "summary": f"{volumes} volumes of {slices} slices around slice {solution.reference}",
+        "compensated": compensated,
+        "summary": f"{volumes} {'motion-compensated ' * compensated}{made} of {slices} slices",
     }
 
 
@@ -136,14 +139,18 @@ def _lazy_results(scan: Scan, solution: Solution, settings: StackSettings) -> xr
     import dask.array
 
     def rendered(number: int, pixels: np.ndarray, place: int) -> dict[str, np.ndarray]:
-        return solution.render(number, pixels[place]) | {"profile": solution.cut.of(pixels[place])}
+        return solution.volumes.render(number, pixels[place]) | {
+            "profile": solution.cut.of(pixels[place])
+        }
 
     parts = []
     for block in scan.blocks:
         pixels = dask.delayed(block.load, name="read", pure=False)()
         parts += [dask.delayed(rendered)(n, pixels, k) for k, n in enumerate(block.slices)]
     along = scan.shape[2 if solution.cut.line == "col" else 3]
-    pictures = solution.pictures(scan) | {"profile": ((*scan.shape[:2], along), scan.dtype)}
+    pictures = solution.volumes.pictures(scan.shape, scan.dtype) | {
+        "profile": ((*scan.shape[:2], along), scan.dtype)
+    }
     variables: dict[str, Any] = scan_variables(scan) | solution.variables
     for name, (shape, dtype) in pictures.items():
         axis = VARIABLES[name].dims.index("slice")

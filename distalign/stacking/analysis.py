@@ -16,7 +16,9 @@ from distalign.stacking.appearance import (
     principal_components,
     shrink_factor,
     shrunk,
+    without_flicker,
 )
+from distalign.stacking.dome import Dome, track_dome
 from distalign.stacking.paper import SliceGraph, slice_graph
 from distalign.stacking.registration import Motion, linearised, register
 from distalign.stacking.signature import Signature, signature
@@ -32,6 +34,7 @@ class MovingSlice:
     flow_power: np.ndarray  # (mode, mode); c' P c is those edges' mean squared motion in mm
     variance: float  # mm^2, the paper's extent of motion
     signature: Signature
+    dome: Dome | None
     graph: SliceGraph | None  # for the paper's methods only
 
 
@@ -57,11 +60,12 @@ def analyse(
         frames, images = frames[shows], images[shows]
     images /= np.sqrt(np.mean(images.mean(axis=0, dtype=np.float64) ** 2)) or 1
     images = blurred(images, 0.8)
-    images /= brightness(images)[:, None, None]
+    gain = brightness(images)
+    images /= gain[:, None, None]
     if np.ptp(images, axis=0).max() < 1e-4:
         return SliceAnalysis(frames, None)
 
-    appearance = principal_components(images)
+    appearance = without_flicker(principal_components(images), gain)
     motion = register(images, appearance)
     modes_mm = motion.modes * (factor * spacing(affine)[1:, None, None])
     footward = np.tensordot(along(affine, FEET)[1:], modes_mm, (0, 1))
@@ -70,9 +74,12 @@ def analyse(
     variance = motion_variance(modes_mm, motion.coefficients, _tissue(appearance.mean))
     graph = slice_graph(images, settings) if settings.method in PAPER_METHODS else None
     linear, slopes = linearised(images, motion)
-    described = signature(appearance, principal_components(linear, 8), slopes)
+    described = signature(
+        appearance, without_flicker(principal_components(linear, 8), gain), slopes
+    )
+    dome = track_dome(images, travel, affine, factor)
     moving = MovingSlice(
-        appearance, motion, travel, weighted @ weighted.T, variance, described, graph
+        appearance, motion, travel, weighted @ weighted.T, variance, described, dome, graph
     )
     return SliceAnalysis(frames, moving)
 

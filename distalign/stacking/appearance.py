@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -20,6 +21,26 @@ class Appearance:
     modes: np.ndarray  # (component, row, col), orthonormal
     scores: np.ndarray  # (frame, component)
     rest: np.ndarray  # (frame,), the squared norm that the modes leave unexplained
+
+    @cached_property
+    def noise(self) -> float:
+        """The variance of a component that holds only noise."""
+        return float(self.scores[:, -1].var()) if self.scores.shape[1] >= 5 else 0.0
+
+    def clearness(self, variance: np.ndarray) -> np.ndarray:
+        """From 0 to 1: how far a component of this variance is signal rather than noise.
+
+        Noise alone makes the largest component about 1.4 times the last. It is spread over so
+        many pixels that a component not far above that already has good scores.
+        """
+        signal = np.maximum(variance - 1.45 * self.noise, 0)
+        return signal / (signal + 0.5 * self.noise + 1e-30)
+
+    @cached_property
+    def denoised(self) -> np.ndarray:
+        """The scores, shrunk to the variance that they would have without noise."""
+        variance = self.scores.var(axis=0) + 1e-30
+        return self.scores * np.sqrt(np.clip(1 - 1.3 * self.noise / variance, 1e-4, 1))
 
 
 def shrink_factor(rows: int, cols: int) -> int:
@@ -84,3 +105,14 @@ def principal_components(images: np.ndarray, components: int = COMPONENTS) -> Ap
     scores = (flat @ modes.T).astype(np.float64)
     rest = np.maximum(np.einsum("fp,fp->f", flat, flat) - (scores**2).sum(axis=1), 0)
     return Appearance(mean, modes.reshape(-1, *mean.shape), scores, rest)
+
+
+def without_flicker(appearance: Appearance, gain: np.ndarray) -> Appearance:
+    """Drop a faint component that only follows the gain, as the noise floor does once divided."""
+    change, scores = gain - gain.mean(), appearance.scores
+    power = (scores**2).sum(axis=0)
+    follows = (change @ scores) ** 2 > 0.6 * power * (change @ change)
+    kept = ~follows | (power > 0.1 * (change @ change) * (appearance.mean**2).sum())
+    if kept.all() or not kept.any():
+        return appearance
+    return Appearance(appearance.mean, appearance.modes[kept], scores[:, kept], appearance.rest)

@@ -19,7 +19,6 @@ from distalign.stacking.timeline import Clock, read_clock
 # Couplings beside likeness have more partners and are not scaled down for faint components.
 _TRAVEL, _MATCHING = 0.04, 0.05
 _LIKE_COMPONENTS, _COMPONENTS, _MATCHINGS = 3, 5, 3
-_SECONDS_PER_SAMPLE = 2.0  # frames closer than half a breath are not independent looks at it
 _KEPT_COMPONENTS = 8
 
 
@@ -61,22 +60,27 @@ def estimate(ensemble: Ensemble, evidence: Evidence) -> Estimate:
     clock = read_clock(ensemble.times if evidence.time else None, depth, trust)
     modes = _depth_first(ensemble, _aligned(ensemble, coupling, main, evidence), depth, trust)
     depth = [standardised(z[:, 0]) for z in modes]
-    fit = _calibrated(ensemble, depth, trust, clock if evidence.calibration else None)
-    error = [np.sqrt(v + 1 - t) for v, t in zip(fit.variances(depth), trust**0.25, strict=True)]
-    if evidence.calibration:
-        depth = fit.applied(depth)
-    depth = [np.sqrt(t) * z for t, z in zip(trust, depth, strict=True)]
     state = ensemble.in_pixels([np.c_[z, own[:, 1:]] for z, own in zip(depth, modes, strict=True)])
 
     if clock and clock.links_slices:
-        start = settled(
-            coupling + ensemble.joint(couplings.by_time(signatures, clock.timeline, 1)), main
-        )
-        course = timed.course(ensemble, clock.timeline, start, likeness)
+        in_time = ensemble.joint(couplings.by_time(signatures, clock.timeline, 1))
+        course = timed.course(ensemble, clock.timeline, settled(coupling + in_time, main), likeness)
         sure = (trust > 0.5) & (ensemble.agreement(main[..., 0]) > 0.86)
         if (joined := course.joined(state, depth, trust, sure)) is not None:
-            return Estimate(_compact(joined), course.depth, course.error, linked=True)
-    return Estimate(_compact(state), depth, error)
+            depth = course.depth
+            if evidence.calibration:
+                joined, depth = _recalibrated(ensemble, joined, depth, clock)
+            return Estimate(_compact(joined), depth, course.error, linked=True)
+        clock = None
+
+    fit = calibration.calibrate(ensemble, depth, clock)
+    error = [np.sqrt(v + 1 - t) for v, t in zip(fit.variances(depth), trust**0.25, strict=True)]
+    if evidence.calibration:
+        state, depth = (
+            calibration.moved(state, depth, fit.applied(depth), trust),
+            fit.applied(depth),
+        )
+    return Estimate(_compact(state), [t * z for t, z in zip(trust, depth, strict=True)], error)
 
 
 def _inhaling_sign(ensemble: Ensemble, depth: PerSlice) -> int:
@@ -114,17 +118,26 @@ def _depth_first(
     return ensemble.projected(projections @ turn * (-1 if turn[:, 0] @ direction < 0 else 1))
 
 
-def _calibrated(
-    ensemble: Ensemble, depth: PerSlice, trust: np.ndarray, clock: Clock | None
-) -> calibration.Calibration:
-    samples = np.array([len(z) for z in depth], float)
-    in_series = clock.timeline if clock and not clock.timeline.interleaved() else None
-    if in_series:
-        samples *= min(1, in_series.interval_s / _SECONDS_PER_SAMPLE)
-    travel = np.abs(ensemble.travel_per_unit(depth))
-    prior = calibration.gain_prior(travel, trust, ensemble.numbers, samples)
-    fit = calibration.by_distribution(depth, trust, samples, prior)
-    return calibration.by_continuity(fit, depth, trust, in_series) if in_series else fit
+def _recalibrated(
+    ensemble: Ensemble, states: PerSlice, depth: PerSlice, clock: Clock
+) -> tuple[PerSlice, PerSlice]:
+    """States and depths that time has linked, freed of the slow errors that time cannot see."""
+    design = np.c_[np.concatenate(states), np.ones(len(clock.timeline.tick))]
+    depth = clock.timeline.split(design @ np.linalg.lstsq(design, np.concatenate(depth))[0])
+    # What each slice's own pixels show of that depth: smoothing has hidden the errors in the rest.
+    shown = [
+        standardised(s.features @ np.linalg.lstsq(s.features, z)[0])
+        for s, z in zip(ensemble.signatures, depth, strict=True)
+    ]
+    trust = ensemble.trust(shown)
+    clear = np.flatnonzero(trust > 0.8)
+    if len(clear) < 2:
+        return states, depth
+    wanted = calibration.calibrate(ensemble, shown, clock).applied(shown)
+    lines = np.array([np.polyfit(depth[n], wanted[n] - depth[n], 1) for n in clear])
+    gains, offsets = (np.interp(range(len(depth)), clear, v - v.mean()) for v in lines.T)
+    new = [z + gain * z + offset for z, gain, offset in zip(depth, gains, offsets, strict=True)]
+    return calibration.moved(states, depth, new, trust), new
 
 
 def _compact(states: PerSlice) -> PerSlice:

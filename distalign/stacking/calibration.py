@@ -11,11 +11,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.ndimage import gaussian_filter1d
 
-from distalign.stacking.timeline import Timeline
+from distalign.stacking.couplings import loadings
+from distalign.stacking.ensemble import Ensemble, PerSlice
+from distalign.stacking.timeline import Clock, Timeline
 
+_SECONDS_PER_SAMPLE = 2.0  # frames closer than half a breath are not independent looks at it
 _QUANTILES = (np.arange(32) + 0.5) / 32
 _OFFSETS = np.linspace(-1, 1, 41)
 _ROUGHNESS = 0.06  # how far the log of a slice's true travel strays from a smooth curve
@@ -40,20 +44,53 @@ class Calibration:
         ]
 
 
+def calibrate(ensemble: Ensemble, depths: PerSlice, clock: Clock | None) -> Calibration:
+    """The calibration of each slice's standardised (frame,) depths."""
+    trust = ensemble.trust(depths)
+    samples = np.array([len(z) for z in depths], float)
+    in_series = clock is not None and not clock.timeline.interleaved()
+    if clock and in_series:
+        samples *= min(1, clock.timeline.interval_s / _SECONDS_PER_SAMPLE)
+    travel = np.abs(ensemble.travel_per_unit(depths))
+    along = loadings(ensemble.signatures, [z[:, None] for z in depths])[..., 0]
+    prior = gain_prior(travel, trust, ensemble.agreement(along), ensemble.numbers, samples)
+    fit = by_distribution(depths, trust, samples, prior)
+    if clock and in_series:
+        return by_continuity(fit, depths, trust, clock.timeline)
+    return by_smoothness(fit, depths, trust, clock.timeline) if clock and clock.dense else fit
+
+
+def moved(states: PerSlice, old: PerSlice, new: PerSlice, trust: np.ndarray) -> PerSlice:
+    """States slid from their `old` depths to the `new` ones, the way that breathing moves them."""
+    depth, weight = np.concatenate(old), np.repeat(trust + 1e-3, list(map(len, old)))
+    depth = depth - np.average(depth, weights=weight)
+    path = (weight * depth) @ np.concatenate(states) / (weight @ depth**2 + 1e-30)
+    return [s + np.outer(b - a, path) for s, a, b in zip(states, old, new, strict=True)]
+
+
 def gain_prior(
-    travel_mm: np.ndarray, trust: np.ndarray, place: np.ndarray, samples: np.ndarray
+    travel_mm: np.ndarray,
+    trust: np.ndarray,
+    agreement: np.ndarray,
+    place: np.ndarray,
+    samples: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and spread of each slice's log gain, from how its travel stands out.
 
-    `travel_mm` is the spread of its travel, `place` its number, and `samples` how many
-    independent looks at the breathing it had.
+    `travel_mm` is the spread of its travel, `agreement` how like its neighbours' its motion is,
+    `place` its number, and `samples` how many independent looks at the breathing it had.
     """
     sampling = np.minimum(0.5 / samples, 0.1)
-    usable = (trust > 0.8) & (travel_mm > 0.25 * np.quantile(travel_mm, 0.75)) & (travel_mm > 0.1)
+    usable = (trust > 0.9) & (travel_mm > 0.25 * np.quantile(travel_mm, 0.75)) & (travel_mm > 0.1)
     mean, variance = np.zeros(len(place)), sampling.copy()
     if usable.sum() >= 5:
         logs, at = np.log(travel_mm[usable]), place[usable]
-        logs -= logs.mean()
+        logs -= np.median(logs)
+        # Anatomy does not make one slice move far less, or more, than both of its neighbours.
+        before, after = logs[1:-1] - logs[:-2], logs[1:-1] - logs[2:]
+        apart = np.where(before * after > 0, np.minimum(np.abs(before), np.abs(after)), 0)
+        odd = (apart > 0.3) & (np.abs(before - after) < apart) & (agreement[usable][1:-1] > 0.8)
+        sampling[np.flatnonzero(usable)[1:-1][odd]] = 0.5
         # The smooth curve is a Gaussian process; its length and the rest are chosen by likelihood.
         candidates = [
             (
@@ -108,15 +145,41 @@ def by_distribution(
     return Calibration(mean, spread.mT @ (odds * spread) + 0.02**2 * np.eye(2))
 
 
+def by_smoothness(
+    prior: Calibration, depths: Sequence[np.ndarray], trust: np.ndarray, timeline: Timeline
+) -> Calibration:
+    """For slices taken in turn: depth runs smoothly through all their frames.
+
+    Time alone cannot see an error that repeats with each round of slices at about the rate of
+    breathing. There the prior decides.
+    """
+    runs = _runs(timeline, trust, 3)
+    if len(runs) < 24:
+        return prior
+    z, owners = np.concatenate(depths)[runs], timeline.slice_of[runs]
+    known = block_diag(*np.linalg.inv(prior.covariance))
+    frames = np.bincount(owners[:, -1], minlength=len(depths))
+    theta = prior.mean
+    for _ in range(4):
+        depth = theta[owners, 0] * z + theta[owners, 1]
+        whiten = np.linalg.inv(np.linalg.cholesky(np.cov(depth.T) + 1e-4 * np.eye(3)))[-1]
+        design = _design(z, owners, whiten, len(depths))
+        precision = known + (design.T @ design).toarray()
+        pull = known @ prior.mean.ravel() + design.sum(axis=0) * depth.mean() * whiten.sum()
+        # The Jacobian: without it, shrinking a slice would always look smoother.
+        share = frames * ((depth - depth.mean()) @ whiten).var()
+        precision[::2, ::2] += np.diag(share / theta[:, 0] ** 2)
+        pull[::2] += 2 * share / theta[:, 0]
+        covariance = np.linalg.inv(precision)
+        theta = (covariance @ pull).reshape(-1, 2)
+    return Calibration(theta, _own_blocks(covariance))
+
+
 def by_continuity(
     prior: Calibration, depths: Sequence[np.ndarray], trust: np.ndarray, timeline: Timeline
 ) -> Calibration:
     """For slices taken one after another: depth runs on smoothly from each into the next."""
-    holder = np.full(timeline.length, -1)
-    trusted = np.flatnonzero(trust[timeline.slice_of] > 0.8)
-    holder[timeline.tick[trusted]] = trusted
-    runs = np.lib.stride_tricks.sliding_window_view(holder, 4)
-    runs = runs[(runs >= 0).all(axis=1)]
+    runs = _runs(timeline, trust, 4)
     owners = timeline.slice_of[runs]
     inside = np.ptp(owners, axis=1) == 0
     seams = (
@@ -129,22 +192,42 @@ def by_continuity(
     # Half-way between the middle frames: from the two before, less from the two after.
     step = np.array([-0.5, 1.5, -1.5, 0.5])
     jumps = np.concatenate(prior.applied(depths))[runs] @ step
-    z, seam = np.concatenate(depths)[runs[seams]], np.arange(seams.sum())[:, None]
-    design = np.zeros((len(seam), len(depths), 2))
-    np.add.at(design, (seam, owners[seams]), np.stack([z * step, np.ones_like(z) * step], axis=-1))
-    design = design.reshape(len(seam), -1)
+    design = _design(
+        np.concatenate(depths)[runs[seams]], owners[seams], step, len(depths)
+    ).toarray()
 
     doubt = block_diag(*prior.covariance)
-    noise = (jumps[inside].var() + 0.03**2) * np.eye(len(seam))
+    noise = (jumps[inside].var() + 0.03**2) * np.eye(len(design))
     expected = design @ doubt @ design.T + noise
     surprise = np.abs(jumps[seams]) / np.sqrt(np.diag(expected))
     if np.median(surprise) > 1.5:  # the slices were not taken in this order, or not without a pause
         return prior
-    expected += noise * np.maximum(surprise - 2, 0) * 100
+    expected += noise * np.maximum(surprise - 1.5, 0) * 300
     gain = np.linalg.solve(expected, design @ doubt).T
-    own = np.arange(len(depths))
-    covariance = (doubt - gain @ design @ doubt).reshape(len(own), 2, len(own), 2)[own, :, own]
-    return Calibration(prior.mean - (gain @ jumps[seams]).reshape(-1, 2), covariance)
+    mean = prior.mean - (gain @ jumps[seams]).reshape(-1, 2)
+    return Calibration(mean, _own_blocks(doubt - gain @ design @ doubt))
+
+
+def _runs(timeline: Timeline, trust: np.ndarray, length: int) -> np.ndarray:
+    """(run, length) frames of trusted slices that were taken on consecutive ticks."""
+    holder = np.full(timeline.length, -1)
+    trusted = np.flatnonzero(trust[timeline.slice_of] > 0.8)
+    holder[timeline.tick[trusted]] = trusted
+    runs = np.lib.stride_tricks.sliding_window_view(holder, length)
+    return runs[(runs >= 0).all(axis=1)]
+
+
+def _design(z: np.ndarray, owners: np.ndarray, taps: np.ndarray, slices: int) -> sparse.csr_array:
+    """(run, slice x 2): what each gain and offset adds to a filter over each run's depths."""
+    values = np.stack([z * taps, np.ones_like(z) * taps], axis=-1)
+    rows = np.repeat(np.arange(len(z)), 2 * len(taps))
+    cols = 2 * owners[..., None] + [0, 1]
+    return sparse.csr_array((values.ravel(), (rows, cols.ravel())), shape=(len(z), 2 * slices))
+
+
+def _own_blocks(covariance: np.ndarray) -> np.ndarray:
+    own = np.arange(len(covariance) // 2)
+    return covariance.reshape(len(own), 2, len(own), 2)[own, :, own]
 
 
 def _cell(depth: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from distalign.errors import DataError
 from distalign.stacking.analysis import SliceAnalysis
+from distalign.stacking.ensemble import Ensemble, PerSlice
 
 
 def reference_slice(analyses: Sequence[SliceAnalysis], wanted: int | None) -> int:
@@ -22,6 +23,20 @@ def reference_slice(analyses: Sequence[SliceAnalysis], wanted: int | None) -> in
             f"nothing moves in slice {wanted}, so it cannot be the reference; slice {best} can"
         )
     return wanted
+
+
+def most_telling(ensemble: Ensemble, states: PerSlice) -> int:
+    """The moving slice that shows every main component of the state, and has its frames.
+
+    One that shows only breathing would leave a volume's heartbeat to chance.
+    """
+    joint = np.concatenate(states)
+    spread = joint.std(axis=0)
+    main = spread > 0.15 * spread.max()
+    responses = ensemble.responses([state[:, main] / spread[main] for state in states])
+    shown = np.log([(response**2).sum(axis=1) + 1e-30 for response in responses])
+    frames = np.log([len(state) for state in states])
+    return int(np.argmax(np.average(shown, axis=1, weights=spread[main]) + 4 * frames))
 
 
 def nearest_frames(

@@ -56,7 +56,7 @@ class Ensemble:
         for own, state in zip(self.slices, states, strict=True):
             centred = state - state.mean(axis=0)
             spread = centred.T @ centred + 0.01 * len(state) * np.eye(state.shape[1])
-            fitted.append(np.linalg.solve(spread, centred.T @ own.appearance.scores))
+            fitted.append(np.linalg.solve(spread, centred.T @ own.appearance.denoised))
         return fitted
 
     def in_pixels(self, states: PerSlice) -> PerSlice:
@@ -70,8 +70,9 @@ class Ensemble:
             ((standardised(signal) @ s.features / len(signal)) ** 2).sum()
             for signal, s in zip(signals, self.signatures, strict=True)
         ]
-        noise = np.array([s.noise for s in self.signatures])
-        return np.clip(1 - 2.5 * noise / (np.array(shown) + 1e-30), 0, 1)
+        return np.array(
+            [s.appearance.clearness(v) for s, v in zip(self.slices, shown, strict=True)]
+        )
 
     def flows(self, directions: np.ndarray) -> np.ndarray:
         """(slice, place) flow that goes with a (slice, feature) direction."""

@@ -23,7 +23,6 @@ class Signature:
     features: np.ndarray  # (frame, feature), uncorrelated, in units of brightness
     whitened: np.ndarray  # the same, with unit spread where they stand clear of the noise
     flows: np.ndarray  # (feature, place), for a unit of each whitened feature
-    noise: float  # the variance of a component that holds only noise
 
 
 def signature(appearance: Appearance, linear: Appearance, slopes: np.ndarray) -> Signature:
@@ -39,16 +38,14 @@ def signature(appearance: Appearance, linear: Appearance, slopes: np.ndarray) ->
     features, variance = np.zeros((count, FEATURES)), np.zeros(FEATURES)
     features[:, : len(kept)], variance[: len(kept)] = both @ mixes[:, kept], power[kept]
 
-    spectrum = appearance.scores.var(axis=0)
-    noise = float(spectrum[-1]) if len(spectrum) >= 5 else 0.0
-    clear = np.clip(1 - 2.5 * noise / (variance + 1e-30), 0.05, 1)
+    clear = np.maximum(appearance.clearness(variance), 0.05)
     whitened = features * np.sqrt(clear / (variance + 0.01 * variance.sum()))
 
     flows = (whitened.T @ linear.scores / count).astype(np.float32) @ _flows(linear, slopes)
     size = np.linalg.norm(flows, axis=0)
     flows /= np.sqrt(size + 0.3 * size.mean() + 1e-30)  # or one bright edge would decide alone
     flows /= np.sqrt(np.linalg.eigvalsh(flows @ flows.T)[-1]) + 1e-30
-    return Signature(features, whitened, flows, noise)
+    return Signature(features, whitened, flows)
 
 
 def _flows(linear: Appearance, slopes: np.ndarray) -> np.ndarray:

@@ -8,18 +8,21 @@ from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from distalign.errors import DataError
-from distalign.manifold.embedding import separation
 from distalign.manifold.matching import Links
 from distalign.scan import Scan
 from distalign.settings import PAPER_METHODS, StackSettings
-from distalign.stacking import paper, rank
+from distalign.stacking import auto, paper, rank
 from distalign.stacking.analysis import MovingSlice, SliceAnalysis, motion_weights
 from distalign.stacking.appearance import shrink_factor
-from distalign.stacking.choice import nearest_frames, reference_slice
+from distalign.stacking.breathing import breathing_of, read_off
+from distalign.stacking.choice import most_telling, reference_slice
 from distalign.stacking.cut import Cut, cut_through_motion
+from distalign.stacking.ensemble import Ensemble, PerSlice
+from distalign.stacking.measures import measure
+from distalign.stacking.quality import assess
+from distalign.stacking.volumes import Volumes, around_reference, in_bins
 
 MIN_SLICES = 2
 MIN_FRAMES = 4
@@ -30,18 +33,15 @@ MAX_PAPER_FRAMES = 2000
 class Solution:
     """Everything about a subject's result but its pixels."""
 
-    variables: dict[str, np.ndarray]
+    frames: dict[str, np.ndarray]  # the stored variables that describe frames and slices
+    volumes: Volumes
     reference: int
     cut: Cut
     quality: dict[str, Any]
 
-    def pictures(self, scan: Scan) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
-        """The shape and type of each variable that `render` gives a slice of."""
-        return {"volumes": ((*self.variables["source"].shape, *scan.shape[2:]), scan.dtype)}
-
-    def render(self, number: int, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        """Slice `number` of every volume, from its (frame, row, col) pixels."""
-        return {"volumes": pixels[self.variables["source"][:, number]]}
+    @property
+    def variables(self) -> dict[str, np.ndarray]:
+        return self.frames | self.volumes.variables
 
 
 def check_stackable(scan: Scan, settings: StackSettings) -> None:
@@ -102,56 +102,74 @@ def solve(
     batches: Sequence[Sequence[Links]],
     scan: Scan,
     settings: StackSettings,
+    evidence: auto.Evidence = auto.ALL_EVIDENCE,
 ) -> Solution:
     """Align the slices, and choose the frames of every volume."""
     _check_frames([len(analysis.frames) for analysis in analyses])
     reference = reference_slice(analyses, settings.reference_slice)
-    slices = _moving(analyses)
     variances = np.array([a.moving.variance if a.moving else 0 for a in analyses])
     weight = motion_weights(variances, settings.max_weight)
-    moves = np.array([analysis.moving is not None for analysis in analyses])
-    if len(slices) < 2:
-        states = [own.appearance.scores[:, :1] for own in slices]
-    elif settings.method == "rank":
+    numbers = [number for number, analysis in enumerate(analyses) if analysis.moving]
+    if not numbers:
+        raise DataError(
+            "every frame of each slice is the same picture, so there is nothing to sort"
+        )
+    times = None if scan.time is None else [scan.time[n, analyses[n].frames] for n in numbers]
+    ensemble = Ensemble(_moving(analyses), np.array(numbers), weight[numbers], times)
+    estimate = _estimate(ensemble, batches, numbers.index(reference), settings, evidence)
+    if settings.method == "auto" and settings.reference_slice is None:
+        reference = numbers[most_telling(ensemble, estimate.state)]
+    breathing = breathing_of(ensemble, estimate)
+
+    def on_grid(values: PerSlice, frozen: float = 0) -> np.ndarray:
+        """(slice, frame, ...) values: `frozen` in slices that never change, NaN if unusable."""
+        grid = np.full((*scan.shape[:2], *values[0].shape[1:]), np.nan, np.float32)
+        remaining = iter(values)
+        for row, analysis in zip(grid, analyses, strict=True):
+            row[analysis.frames] = next(remaining) if analysis.moving else frozen
+        return grid
+
+    still, placed = np.ones(len(analyses), bool), np.zeros(len(analyses), bool)
+    still[numbers], placed[numbers] = breathing.trust <= 0.5, breathing.placed
+    state = on_grid(estimate.state)
+    frames = {
+        "state": state,
+        "valid": np.isfinite(state[..., 0]),
+        "amplitude": on_grid(breathing.amplitude, np.concatenate(breathing.amplitude).mean()),
+        "direction": np.nan_to_num(on_grid(breathing.direction)).astype(np.int8),
+        "confidence": on_grid(breathing.confidence),
+        "weight": weight,
+        "still": still,
+    }
+    volumes = stacked = around_reference(frames, reference, breathing.range_mm, settings)
+    if settings.bins:
+        seconds = scan.time if breathing.clock else None
+        volumes = in_bins(
+            frames, frames["valid"] & placed[:, None], seconds, settings.bins, settings
+        )
+    picks = [
+        np.searchsorted(analyses[n].frames, stacked.variables["source"][:, n]) for n in numbers
+    ]
+    measures = measure(ensemble, estimate, breathing, picks, scan.affine)
+    missing = volumes.variables["missing"]
+    quality = assess(measures, breathing, estimate.linked, missing, bool(settings.bins))
+    cut = cut_through_motion(ensemble.slices, scan.affine, shrink_factor(*scan.shape[2:]))
+    return Solution(frames, volumes, reference, cut, quality)
+
+
+def _estimate(
+    ensemble: Ensemble,
+    batches: Sequence[Sequence[Links]],
+    reference: int,
+    settings: StackSettings,
+    evidence: auto.Evidence,
+) -> auto.Estimate:
+    slices = ensemble.slices
+    if len(slices) == 1 or settings.method == "rank":
         states = rank.embed(slices)
+    elif settings.method == "auto":
+        return auto.estimate(ensemble, evidence)
     else:
         graphs = [own.graph for own in slices if own.graph]
-        states = paper.embed(graphs, list(chain(*batches)), weight[moves], settings)
-
-    state = _on_grid(states, analyses, scan)
-    anchor = analyses[reference]
-    travel = anchor.moving.travel if anchor.moving else np.zeros(len(anchor.frames))
-    variables = {
-        "state": state,
-        "amplitude": _amplitude(state, state[reference, anchor.frames], travel),
-        "valid": np.isfinite(state[..., 0]),
-        "weight": weight,
-        "source": nearest_frames(state, reference, settings.exclude_same_frame),
-    }
-    reasons = []
-    if len(states) > 1 and separation(states) > 0.5:
-        reasons.append("the embedding tells slices apart instead of breathing states")
-    quality = {"verdict": "failed" if reasons else "good", "reasons": reasons}
-    cut = cut_through_motion(slices, scan.affine, shrink_factor(*scan.shape[2:]))
-    return Solution(variables, reference, cut, quality)
-
-
-def _on_grid(
-    values: Sequence[np.ndarray], analyses: Sequence[SliceAnalysis], scan: Scan
-) -> np.ndarray:
-    """The moving slices' values as (slice, frame, ...): 0 in still slices, NaN if unusable."""
-    grid = np.full((*scan.shape[:2], *(values[0].shape[1:] if values else (1,))), np.nan, "f4")
-    remaining = iter(values)
-    for row, analysis in zip(grid, analyses, strict=True):
-        row[analysis.frames] = next(remaining) if analysis.moving else 0
-    return grid
-
-
-def _amplitude(state: np.ndarray, anchors: np.ndarray, travel: np.ndarray) -> np.ndarray:
-    """(slice, frame) mm: what the reference slice's anatomy shows at the nearest states."""
-    depth = travel - np.quantile(travel, 0.05)
-    amplitude = np.full(state.shape[:2], np.nan, np.float32)
-    for row, own in zip(amplitude, state, strict=True):
-        usable = np.isfinite(own[:, 0])
-        row[usable] = depth[cdist(own[usable], anchors).argmin(axis=1)]
-    return amplitude
+        states = paper.embed(graphs, list(chain(*batches)), ensemble.weights, settings)
+    return read_off(ensemble, states, reference)

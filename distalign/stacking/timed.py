@@ -35,6 +35,8 @@ class TimedEstimate:
         Slices that are `sure` of their `depth` without time put the times to the test. The result
         is None if time overrules one of them, or accounts for all that the two states differ by.
         """
+        if self._has_a_seam():
+            return None
         for own, timed, checks in zip(depth, self.depth, sure, strict=True):
             if checks and standardised(own) @ standardised(timed) < 0.7 * len(own):
                 return None
@@ -53,6 +55,15 @@ class TimedEstimate:
         return self.timeline.split(
             np.c_[np.sqrt(1 - weight) * self.state, np.sqrt(weight) * (expected + surprise)]
         )
+
+    def _has_a_seam(self) -> bool:
+        """Whether depth jumps after some slice: then slices were not taken in the stated order."""
+        earlier, later = self.timeline.pairs(1)
+        depth, owner = np.concatenate(self.depth), self.timeline.slice_of[earlier]
+        counts = np.bincount(owner)
+        enough = counts >= counts.max() / 2
+        jumps = np.bincount(owner, (depth[later] - depth[earlier]) ** 2)[enough] / counts[enough]
+        return bool(jumps.max() > np.median(jumps) * max(2.6, 1 + 10 / np.sqrt(counts.max())))
 
 
 def course(

@@ -75,7 +75,7 @@ def read_clock(
         return None
     signal = timeline.signal(depth, trust)
     signal -= np.nanmean(signal)
-    likeness = np.nanmean(signal[1:] * signal[:-1]) / np.nanmean(signal**2)
+    likeness = np.nanmean(signal[1:] * signal[:-1]) / (np.nanmean(signal**2) + 1e-30)
     rate = timeline.split(slope(timeline, signal))
     return Clock(timeline, rate, bool(likeness > 0.8 * np.sqrt(foretold)))
 
@@ -112,11 +112,11 @@ def predictability(timeline: Timeline, depth: np.ndarray, trust: np.ndarray) -> 
     padded = np.pad(signal, 2, constant_values=np.nan)
     around = padded[timeline.tick[:, None] + [0, 1, 3, 4]]
     known = trusted & np.isfinite(around[:, 1:3]).all(axis=1)
-    if known.sum() < 16:
+    if known.sum() < 16 or depth[known].var() < 1e-12:
         return 0.0
     design = np.c_[np.nan_to_num(around[known]), np.ones(known.sum())]
     left = depth[known] - design @ np.linalg.lstsq(design, depth[known])[0]
-    return max(0.0, float(1 - left.var(ddof=10) / (depth[known].var() + 1e-30)))
+    return max(0.0, float(1 - left.var(ddof=10) / depth[known].var()))
 
 
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:

@@ -19,6 +19,7 @@ class Variable:
 
 
 _EACH_FRAME = ("slice", "frame")
+_ONE_VOLUME = ("slice", "row", "col")
 
 VARIABLES = {
     "image": Variable((*_EACH_FRAME, "row", "col"), "the scanner's values"),
@@ -27,6 +28,19 @@ VARIABLES = {
     "instance": Variable(_EACH_FRAME, "the DICOM instance UID of the frame"),
     "state": Variable((*_EACH_FRAME, "component"), "the frame's place in the aligned manifold"),
     "amplitude": Variable(_EACH_FRAME, "breathing depth in mm, rising on inhaling"),
+    "direction": Variable(_EACH_FRAME, "1 inhaling, -1 exhaling, 0 unknown"),
+    "confidence": Variable(
+        _EACH_FRAME, "the chance that the depth is right to a tenth of a breath"
+    ),
+    "bin": Variable(_EACH_FRAME, "the frame's bin, or -1 if it is in none"),
+    "still": Variable(("slice",), "true where no motion stands out from the noise"),
+    "volume_amplitude": Variable(("volume",), "the volume's breathing depth in mm"),
+    "volume_direction": Variable(("volume",), "1 inhaling, -1 exhaling, 0 either or unknown"),
+    "missing": Variable(("volume", "slice"), "true where the slice never saw the volume's state"),
+    "average": Variable(_ONE_VOLUME, "the mean over all binned frames"),
+    "maximum": Variable(_ONE_VOLUME, "the maximum over the bins"),
+    "minimum": Variable(_ONE_VOLUME, "the minimum over the bins"),
+    "mid_ventilation": Variable(_ONE_VOLUME, "the volume at the mean depth"),
     "weight": Variable(("slice",), "the slice's weight in the alignment"),
     "source": Variable(("volume", "slice"), "the frame that each slice of each volume came from"),
     "volumes": Variable(("volume", "slice", "row", "col"), "the stacked volumes"),

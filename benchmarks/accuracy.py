@@ -1,0 +1,147 @@
+"""How well each method stacks, what each kind of evidence adds, and whether verdicts are right."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from benchmarks import compensation, real_cines
+from benchmarks.population import real_parts, varied
+from benchmarks.tables import geometric_mean, show
+from distalign.phantoms import torso
+from distalign.pipeline.threads import single_threaded
+from distalign.settings import StackSettings
+from distalign.stacking.analysis import analyse
+from distalign.stacking.auto import Evidence
+from distalign.stacking.quality import VERDICTS
+from distalign.stacking.solution import Solution, describe, match_batch, solve
+from distalign.store.cohort import dataset_scan
+
+FIRST_SEED = 5000  # the method was developed on seeds below 1,000
+METHODS = ("auto", "rank", "wks", "hks", "rw")
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "interleaved": {},
+    "odd-even": {"protocol": "odd-even"},
+    "slice after slice": {"protocol": "sequential"},
+    "gated": {"protocol": "gated"},
+    "untimed": {"timed": False},
+}
+TRAITS: dict[str, dict[str, Any]] = {
+    "coronal": {"orientation": "coronal"},
+    "oblique, upside down": {"orientation": "oblique", "upside_down": True},
+    "axial": {"orientation": "axial"},
+    "symmetric breaths": {"symmetric": True},
+    "flicker, drift, deep breaths": {"flicker": 0.08, "drift_mm": 5, "deep_breaths": 2},
+    "noise 0.2": {"noise": 0.2},
+}
+
+
+def solutions(subject: xr.Dataset, method: str, *kinds: Evidence) -> list[Solution]:
+    """The subject solved with each set of evidence, from one analysis."""
+    scan, settings = dataset_scan(subject), StackSettings(method=method)
+    analyses = [
+        analyse(pixels, scan.valid[number], number, scan.affine, settings)
+        for number, pixels in enumerate(subject["image"].values)
+    ]
+    links = [match_batch(describe(analyses, settings), 0, 1, settings)]
+    return [solve(analyses, links, scan, settings, evidence) for evidence in kinds]
+
+
+def _scanned(options: dict[str, Any]) -> tuple[Any, xr.Dataset]:
+    phantom = torso(**{name: value for name, value in options.items() if name != "timed"})
+    return phantom, phantom.dataset.drop_vars([] if options.get("timed", True) else "time")
+
+
+def _scores(case: Any) -> dict[str, float]:
+    if isinstance(case, dict):
+        truth, subject = _scanned(case)
+    else:
+        truth = case()
+        subject = truth.dataset
+    without = {f"no {field.name}": Evidence(**{field.name: False}) for field in fields(Evidence)}
+    solved = {method: solutions(subject, method, Evidence())[0] for method in METHODS}
+    solved |= dict(zip(without, solutions(subject, "auto", *without.values()), strict=True))
+    scores = {name: max(truth.excess_error(s.frames["state"]), 0.005) for name, s in solved.items()}
+    if isinstance(case, dict):
+        frames = solved["auto"].frames
+        pair = (values[~frames["still"]].ravel() for values in (frames["amplitude"], truth.depth))
+        scores["r"] = float(np.corrcoef(*pair)[0, 1])
+    return scores
+
+
+def _verdict(data: Path | None, seed: int) -> tuple[int, str]:
+    phantom, subject = _scanned(varied(seed, data))
+    solution = solutions(subject, "auto", Evidence())[0]
+    error = phantom.excess_error(solution.frames["state"])
+    return int(np.digitize(error, [0.2, 0.5])), solution.quality["verdict"]
+
+
+def _cases(data: Path | None, repeats: int) -> dict[str, list[Any]]:
+    seeds = iter(range(FIRST_SEED, 2 * FIRST_SEED))
+    cases: dict[str, list[Any]] = {
+        name: [{"slices": 20, "seed": next(seeds), **options} for _ in range(repeats)]
+        for name, options in (PROTOCOLS | TRAITS).items()
+    }
+    if data:
+        rng = np.random.default_rng(FIRST_SEED)
+        for name in PROTOCOLS:
+            cases[f"real chest and trace, {name}"] = [
+                case | {"seed": next(seeds)} | real_parts(rng, data) for case in cases[name]
+            ]
+        for name, make, folder in (
+            ("real liver cines", real_cines.liver, "liver_cine"),
+            ("real chest pair", real_cines.chest, "lung_pair"),
+            ("real hearts", real_cines.heart, "cardiac_cine"),
+        ):
+            cases[name] = [partial(make, path) for path in sorted((data / folder).glob("*.npz"))]
+    return cases
+
+
+def _row(name: str, runs: list[dict[str, float]]) -> dict[str, Any]:
+    means = {key: geometric_mean([run[key] for run in runs]) for key in runs[0] if key != "r"}
+    correlations = [run["r"] for run in runs if "r" in run]
+    return {
+        "scan": name,
+        **{method: means.pop(method) for method in METHODS},
+        "wks / auto": f"{geometric_mean([run['wks'] / run['auto'] for run in runs]):.1f}",
+        "amplitude r": float(np.mean(correlations)) if correlations else "",
+        **means,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="the folder of public scans, if you have it")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--scans", type=int, default=150, help="for the table of verdicts")
+    given = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        runs = {
+            name: pool.map(partial(single_threaded, _scores), cases)
+            for name, cases in _cases(given.data, given.repeats).items()
+        }
+        scores = {name: list(results) for name, results in runs.items()}
+        scores["all phantoms"] = [run for own in scores.values() for run in own if "r" in run]
+        show([_row(name, own) for name, own in scores.items()], digits=3)
+
+        seeds = range(2 * FIRST_SEED, 2 * FIRST_SEED + given.scans)
+        counts = Counter(pool.map(partial(single_threaded, _verdict, given.data), seeds))
+    show(
+        [
+            {"excess error": band, **{verdict: counts[k, verdict] for verdict in VERDICTS[::-1]}}
+            for k, band in enumerate(("below 0.2", "0.2 to 0.5", "above 0.5"))
+        ]
+    )
+    show(compensation.rows())
+
+
+if __name__ == "__main__":
+    main()

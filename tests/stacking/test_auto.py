@@ -1,0 +1,127 @@
+from functools import cache
+
+import numpy as np
+import pytest
+
+import distalign
+from benchmarks import real_cines
+from distalign.phantoms import torso
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
+
+
+@cache
+def scanned(**options):
+    return torso(**{"slices": 12, "frames": 40, "size": 64, "seed": 21, **options})
+
+
+def error(phantom, subject, **settings):
+    return phantom.excess_error(distalign.stack(subject, **settings)["state"].values)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"protocol": "odd-even"},
+        {"protocol": "sequential"},
+        {"protocol": "gated"},
+        {"orientation": "coronal", "upside_down": True},
+        {"orientation": "oblique", "flicker": 0.1},
+        {"symmetric": True},
+        {"deep_breaths": 2, "drift_mm": 4},
+    ],
+    ids=str,
+)
+def test_it_beats_the_paper_and_measures_the_breath(options):
+    phantom = scanned(**options)
+    result = distalign.stack(phantom.dataset)
+    assert result.attrs["quality"]["verdict"] == "good"
+    ours = phantom.excess_error(result["state"].values)
+    assert ours < min(0.12, error(phantom, phantom.dataset, method="wks") / 1.5)
+
+    moving = ~result["still"].values
+    amplitude, depth = result["amplitude"].values[moving], phantom.depth[moving]
+    assert np.corrcoef(amplitude.ravel(), depth.ravel())[0, 1] > 0.95
+    assert 0.7 < np.polyfit(depth.ravel(), amplitude.ravel(), 1)[0] < 1.2
+    under_way = (depth > np.quantile(depth, 0.5)) & (depth < np.quantile(depth, 0.75))
+    right = (result["direction"].values[moving] > 0) == phantom.inhaling[moving]
+    assert right[under_way].mean() > 0.9
+
+
+def test_time_places_even_the_slices_that_show_nothing():
+    phantom = scanned(slices=16)
+    result = distalign.stack(phantom.dataset)
+    assert result["still"].any()
+    assert np.corrcoef(result["amplitude"].values.ravel(), phantom.depth.ravel())[0, 1] > 0.97
+
+
+def test_without_times_direction_is_not_guessed():
+    phantom = scanned()
+    result = distalign.stack(phantom.dataset.drop_vars("time"))
+    assert phantom.excess_error(result["state"].values) < 0.1
+    assert not result["direction"].any()
+
+
+RNG = np.random.default_rng(0)
+WRONG_TIMES = {
+    "scrambled": lambda t: RNG.permutation(t.ravel()).reshape(t.shape),
+    "slices in another order": lambda t: t[RNG.permutation(len(t))],
+    "whole seconds": np.floor,
+    "one for each volume": lambda t: np.broadcast_to(t[0], t.shape),
+    "all alike": np.zeros_like,
+    "jittered": lambda t: t + RNG.normal(0, 0.2, t.shape),
+    "another protocol's": lambda t: 0.18 * np.arange(t.size).reshape(t.shape),
+    "one slice's reversed": lambda t: np.where(np.arange(len(t))[:, None] == 6, t[:, ::-1], t),
+    "some unknown": lambda t: np.where(t > 50, np.nan, t),
+}
+
+
+@pytest.mark.parametrize("protocol", ["interleaved", "sequential"])
+@pytest.mark.parametrize("fault", WRONG_TIMES)
+def test_wrong_times_are_no_worse_than_none(protocol, fault):
+    phantom = scanned(protocol=protocol)
+    subject = phantom.dataset
+    wrong = subject.assign(time=(("slice", "frame"), WRONG_TIMES[fault](phantom.time)))
+    assert error(phantom, wrong) < error(phantom, subject.drop_vars("time")) + 0.015
+
+
+def test_slice_order_does_not_matter():
+    phantom = scanned()
+    flipped = phantom.dataset.isel(slice=slice(None, None, -1))
+    flipped.attrs = {"affine": phantom.affine * [1, 1, -1, 1]}
+    state = distalign.stack(flipped)["state"].values[::-1]
+    assert phantom.excess_error(state) == pytest.approx(error(phantom, phantom.dataset), abs=0.01)
+
+
+def test_confidence_falls_where_the_depth_is_wrong():
+    phantom = scanned(slices=16, noise=0.15)
+    result = distalign.stack(phantom.dataset.drop_vars("time"))
+    amplitude, sure = result["amplitude"].values, result["confidence"].values > 0.7
+    miss = np.abs(
+        np.polyval(np.polyfit(amplitude[sure], phantom.depth[sure], 1), amplitude) - phantom.depth
+    )
+    assert 0.05 < sure.mean() < 0.95
+    assert miss[sure].mean() < 0.4 * miss[~sure].mean()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_small_and_strange_scans_give_finite_results(seed):
+    rng = np.random.default_rng(seed)
+    shape = (rng.integers(2, 5), rng.integers(4, 20), *rng.choice([1, 3, 9, 40], 2))
+    subject = scanned().dataset.isel(slice=slice(4, 4 + shape[0]), frame=slice(shape[1]))
+    subject = subject.isel(row=slice(24, 26 + shape[2]), col=slice(20, 20 + shape[3]))
+    if seed % 3 == 0:
+        subject["image"] = subject["image"].copy(data=rng.normal(size=subject["image"].shape))
+    result = distalign.stack(subject)
+    assert all(np.isfinite(result[name]).all() for name in ("state", "amplitude", "confidence"))
+
+
+def test_real_livers_and_hearts(public_data):
+    for make, folder, most in (
+        (real_cines.liver, "liver_cine", 0.2),
+        (real_cines.heart, "cardiac_cine", 0.7),
+    ):
+        for path in sorted((public_data / folder).glob("*.npz")):
+            problem = make(path)
+            assert error(problem, problem.dataset) < most, path.name
