@@ -38,7 +38,7 @@ def rows(
         for name, options in settings.items():
             runs = [_ratios(torso(seed=seed, noise=noise, **options)) for seed in seeds]
             means = {key: float(np.mean([run[key] for run in runs])) for key in runs[0]}
-            table.append({"scan": name, "noise": noise, **means})
+            table.append({"scan": name, "noise": f"{noise:g}", **means})
     return table
 
 

@@ -14,7 +14,7 @@ HOPELESS: tuple[dict[str, Any], ...] = (
     {"depth_mm": 0, "heartbeat": 0, "drift_mm": 0.05},
     {"noise": 2.0, "depth_mm": 4},
     {"depth_mm": 0.5, "noise": 0.3},
-    {"depth_mm": 0, "heartbeat": 2},
+    {"depth_mm": 0, "heartbeat": 2, "drift_mm": 0.05},
     {"orientation": "axial", "slices": 10, "timed": False},
     {"protocol": "sequential", "frames": 8},
     {"protocol": "sequential", "drift_mm": 40, "depth_mm": 6},

@@ -13,6 +13,7 @@ from distalign.stacking.auto import Estimate
 from distalign.stacking.breathing import Breathing
 from distalign.stacking.ensemble import Ensemble, PerSlice, standardised
 from distalign.stacking.signature import Signature
+from distalign.stacking.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Measures:
     mirrored_slices: list[int]
     breaths_per_slice: float
     creep: float
+    lockstep: float
 
 
 def measure(
@@ -54,6 +56,9 @@ def measure(
     domes = _domes(ensemble, picks, clear) if breathing.footward else {}
     steps = [_correlation(domes[n], domes[n + 1]) for n in domes if n + 1 in domes]
     depths = [estimate.depth[n] for n in clear]
+    main = [n for n, own in zip(clear, share, strict=True) if own > 0.1 * np.quantile(share, 0.8)]
+    clock = breathing.clock
+    in_series = clock.timeline if clock and not clock.timeline.interleaved() else None
     return Measures(
         breath_mm=breathing.range_mm,
         moving_slices=int((breathing.trust > 0.5).sum()),
@@ -70,7 +75,8 @@ def measure(
         separation=separation([state[:, :2] for state in estimate.state]),
         mirrored_slices=_mirrored(ensemble, estimate.depth) if breathing.footward else [],
         breaths_per_slice=float(np.median([_breaths(z) for z in depths])),
-        creep=_creep(depths),
+        creep=_creep(depths, _seams(estimate.depth, in_series, clear) if in_series else None),
+        lockstep=0.0 if in_series else _lockstep(ensemble, estimate.depth, main),
     )
 
 
@@ -117,16 +123,40 @@ def _breaths(depth: np.ndarray) -> float:
     return len(depth) * float(np.sqrt(np.mean(np.diff(standardised(depth)) ** 2))) / (2 * np.pi)
 
 
-def _creep(depths: PerSlice) -> float:
-    """How far, in breaths, depth rises or falls during every slice alike; 0 if by chance.
+def _seams(depth: PerSlice, timeline: Timeline, clear: list[int]) -> np.ndarray:
+    """The step in depth from each slice's last frame to the next slice's first."""
+    earlier, later = timeline.pairs(1)
+    first, second = timeline.slice_of[earlier], timeline.slice_of[later]
+    seam = (first != second) & np.isin(first, clear) & np.isin(second, clear)
+    joint = np.concatenate(depth)
+    return joint[later[seam]] - joint[earlier[seam]]
 
-    It counts only where a slice sees few breaths: then it may add up from slice to slice.
+
+def _creep(depths: PerSlice, seams: np.ndarray | None) -> float:
+    """How far, in breaths, depth shifts from each slice to the next; 0 if it may be chance.
+
+    It shows at the `seams` of slices taken one after another. With no times, a rise or fall
+    during every slice's few breaths stands in for those.
     """
-    if len(depths) < 4 or np.median([_breaths(z) for z in depths]) > 2.5:
+    if seams is None:
+        if np.median([_breaths(z) for z in depths]) > 2.5:
+            return 0.0
+        seams = np.array([np.polyfit(np.linspace(0, 1, len(z)), z, 1)[0] for z in depths])
+    if len(seams) < 4 or abs(seams.mean()) < 3.5 * seams.std() / np.sqrt(len(seams)):
         return 0.0
-    rises = np.array([np.polyfit(np.linspace(0, 1, len(z)), z, 1)[0] for z in depths])
-    if abs(rises.mean()) < 3.5 * rises.std() / np.sqrt(len(rises)):
+    breath = np.ptp(np.quantile(np.concatenate(depths), [0.05, 0.95]))
+    return float(abs(seams.mean()) / (breath + 1e-9))
+
+
+def _lockstep(ensemble: Ensemble, depth: PerSlice, main: list[int]) -> float:
+    """Above 1 if each slice seems to have seen only its own part of the breath.
+
+    That happens when a round of slices takes as long as a whole number of breaths. A slice's next
+    frame is then like its last, while slices differ in how their depths lean and how far they move.
+    """
+    depths = [standardised(depth[n]) for n in main]
+    if len(main) < 5 or np.median([z[1:] @ z[:-1] / len(z) for z in depths]) < 0.3:
         return 0.0
-    return float(
-        abs(rises.mean()) / (np.ptp(np.quantile(np.concatenate(depths), [0.05, 0.95])) + 1e-9)
-    )
+    reach = np.log(ensemble.motion_per_unit(depth)[main] + 1e-3)
+    uneven = np.std(reach - np.polynomial.Polynomial.fit(main, reach, 2)(np.array(main)))
+    return float(max(np.std([(z**3).mean() for z in depths]) / 0.62, uneven / 0.33))

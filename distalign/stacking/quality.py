@@ -59,6 +59,12 @@ def _findings(m: Measures, breathing: Breathing, linked: bool) -> Iterator[tuple
             yield FAILED if value < 0 else DOUBTFUL, f"{what} (correlation {value:.2f})"
     if m.confidence < 0.76:
         yield DOUBTFUL, f"the frames' depths are uncertain (mean confidence {m.confidence:.2f})"
+    if m.lockstep > 1:
+        yield (
+            DOUBTFUL,
+            "slices seem to have seen different parts of the breath, "
+            "as when the scan keeps step with it",
+        )
     if linked:
         return  # the rest are ways in which images alone mislead
     if m.motion_agreement < 0.8 or m.weakest_join < 0.55:
@@ -68,5 +74,5 @@ def _findings(m: Measures, breathing: Breathing, linked: bool) -> Iterator[tuple
         yield DOUBTFUL, "nothing moves from head to foot to show which way each slice is going"
     if m.breaths_per_slice < (1 if breathing.clock else 1.25):
         yield DOUBTFUL, "each slice saw hardly one breath, so their depths cannot be compared"
-    elif m.creep > 0.15:
+    elif m.creep > 0.1:
         yield DOUBTFUL, "depth creeps one way within every slice, so later slices may be shifted"

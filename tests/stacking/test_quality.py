@@ -27,6 +27,11 @@ def test_a_good_result_has_a_level_diaphragm():
     [
         ({"depth_mm": 0, "heartbeat": 0}, "failed", "no motion"),
         ({"protocol": "sequential", "frames": 8}, "doubtful", "hardly one breath"),
+        (
+            {"slices": 20, "period_s": 3.6, "irregularity": 0.3, "frames": 40},
+            "doubtful",
+            "keeps step",
+        ),
         ({"orientation": "axial", "timed": False}, "doubtful", "head to foot"),
         (
             {"protocol": "sequential", "drift_mm": 40, "depth_mm": 5, "frames": 44},
