@@ -11,6 +11,7 @@ import xarray as xr
 from distalign.pipeline.exporting import Results, export_results
 from distalign.pipeline.importing import import_cohort
 from distalign.pipeline.outcome import Outcome, Quiet
+from distalign.pipeline.reporting import write_report
 from distalign.pipeline.stacking import stack_in_memory, stack_to_store
 from distalign.pipeline.subjects import Input, Place
 from distalign.settings import StackSettings
@@ -50,6 +51,11 @@ def stack(
 def export(results: Results, output: Place, *, format: str = "nifti") -> None:
     """Write each subject's volumes under `output/SUBJECT/`."""
     _succeeded(export_results(results, output, format, Quiet()))
+
+
+def report(results: Results, output: Place) -> None:
+    """Write the results' report, one page of HTML, to the file `output`."""
+    write_report(results, output)
 
 
 def _succeeded(outcomes: Mapping[str, Outcome]) -> list[str]:

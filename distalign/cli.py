@@ -44,6 +44,14 @@ def _export(given: argparse.Namespace, console: Console) -> Mapping[str, Outcome
     return export_results(given.input, given.output, given.format, console)
 
 
+def _report(given: argparse.Namespace, console: Console) -> Mapping[str, Outcome]:
+    from distalign.pipeline.reporting import write_report
+
+    write_report(given.input, given.output)
+    console.noted(f"report: {given.output}")
+    return {}
+
+
 def _add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
     particular = parser.add_argument_group("settings of particular methods")
     for name, (option, default) in settings.options().items():
@@ -106,6 +114,11 @@ def _parser() -> argparse.ArgumentParser:
     own.add_argument("input", metavar="results.zarr")
     own.add_argument("-o", "--output", required=True, metavar="DIR")
     own.add_argument("--format", type=str.lower, choices=["nifti"], default="nifti")
+    _add_cluster(own)
+
+    own = command("report", _report, "reporting", "write a results store's page of HTML")
+    own.add_argument("input", metavar="results.zarr")
+    own.add_argument("-o", "--output", required=True, metavar="report.html")
     _add_cluster(own)
     return parser
 

@@ -50,4 +50,5 @@ def demo(output: str, listener: Listener) -> dict[str, Outcome]:
         before, after = (phantoms[name].stacking_error_mm(s, reference) for s in (unsorted, source))
         print(f"  {name:12} {before:4.1f} mm as acquired, {after:4.1f} mm stacked")
     print(f"\n4D volumes: {folder / 'nifti'}\nPicture:    {folder / 'before-after.png'}")
+    print(f"Report:     {folder / 'results.html'}")
     return outcomes

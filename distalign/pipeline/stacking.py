@@ -16,6 +16,7 @@ from dask.task_spec import TaskRef
 
 from distalign.pipeline.graph import Graph
 from distalign.pipeline.outcome import Listener, Outcome
+from distalign.pipeline.reporting import leave_report
 from distalign.pipeline.resume import fill_store, summary
 from distalign.pipeline.runner import run
 from distalign.pipeline.subjects import Input, Place, Subject, find_subjects
@@ -38,7 +39,11 @@ def stack_to_store(
     store = Location.of(output)
     subjects = find_subjects(given, store, listener)
     planner = partial(_plan_stored, settings)
-    return fill_store(subjects, store, "results", planner, settings.record(), overwrite, listener)
+    outcomes = fill_store(
+        subjects, store, "results", planner, settings.record(), overwrite, listener
+    )
+    leave_report(store, outcomes, listener)
+    return outcomes
 
 
 def stack_in_memory(
@@ -100,19 +105,20 @@ def _prepare(writer: SubjectWriter, scan: Scan, solution: Solution) -> SubjectWr
 
 def _write_slice(
     writer: SubjectWriter, solution: Solution, number: int, pixels: np.ndarray
-) -> np.ndarray:
-    for name, picture in solution.volumes.render(number, pixels).items():
+) -> dict[str, np.ndarray]:
+    pictures, profiles = solution.render(number, pixels)
+    for name, picture in pictures.items():
         writer.fill(name, number, picture)
-    return solution.cut.of(pixels)
+    return profiles
 
 
 def _finish(
     writer: SubjectWriter,
     attributes: dict[str, Any],
     solution: Solution,
-    profiles: list[np.ndarray],
+    profiles: list[dict[str, np.ndarray]],
 ) -> Outcome:
-    writer.put({"profile": np.stack(profiles)})
+    writer.put({name: np.stack([own[name] for own in profiles]) for name in profiles[0]})
     attributes = attributes | _attributes(solution)
     writer.finish(attributes)
     return summary(attributes)
@@ -139,18 +145,20 @@ def _lazy_results(scan: Scan, solution: Solution, settings: StackSettings) -> xr
     import dask.array
 
     def rendered(number: int, pixels: np.ndarray, place: int) -> dict[str, np.ndarray]:
-        return solution.volumes.render(number, pixels[place]) | {
-            "profile": solution.cut.of(pixels[place])
-        }
+        pictures, profiles = solution.render(number, pixels[place])
+        return pictures | profiles
 
     parts = []
     for block in scan.blocks:
         pixels = dask.delayed(block.load, name="read", pure=False)()
         parts += [dask.delayed(rendered)(n, pixels, k) for k, n in enumerate(block.slices)]
     along = scan.shape[2 if solution.cut.line == "col" else 3]
-    pictures = solution.volumes.pictures(scan.shape, scan.dtype) | {
-        "profile": ((*scan.shape[:2], along), scan.dtype)
-    }
+    pictures = solution.volumes.pictures(scan.shape, scan.dtype)
+    for name, count in (
+        ("profile", scan.shape[1]),
+        ("volume_profile", len(solution.volumes.targets)),
+    ):
+        pictures[name] = ((scan.shape[0], count, along), scan.dtype)
     variables: dict[str, Any] = scan_variables(scan) | solution.variables
     for name, (shape, dtype) in pictures.items():
         axis = VARIABLES[name].dims.index("slice")

@@ -30,8 +30,7 @@ def cut_view(result: xr.Dataset) -> CutView:
     # Unsorted, a volume is every slice's frame of one number: that of the reference slice's.
     same = np.clip(source[:, result.attrs["reference_slice"]], 0, None)
     unsorted = np.where(valid[:, same].T, same[:, None], valid.argmax(axis=1))
-    pair = np.stack([profile[numbers, unsorted], profile[numbers, source]])
-    pair[1][source < 0] = 0
+    pair = np.stack([profile[numbers, unsorted], result["volume_profile"].values.swapaxes(0, 1)])
 
     affine = np.array(result.attrs["affine"])
     along = 1 if result.attrs["cut"]["line"] == "col" else 2

@@ -43,6 +43,14 @@ class Solution:
     def variables(self) -> dict[str, np.ndarray]:
         return self.frames | self.volumes.variables
 
+    def render(
+        self, number: int, pixels: np.ndarray
+    ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """Slice `number` of every picture, and of both profiles, from its frames."""
+        pictures = self.volumes.render(number, pixels)
+        shown = {"profile": pixels, "volume_profile": pictures["volumes"]}
+        return pictures, {name: self.cut.of(values) for name, values in shown.items()}
+
 
 def check_stackable(scan: Scan, settings: StackSettings) -> None:
     """Refuse what can be seen to be hopeless before any pixel is read."""
@@ -153,6 +161,7 @@ def solve(
     measures = measure(ensemble, estimate, breathing, picks, scan.affine)
     missing = volumes.variables["missing"]
     quality = assess(measures, breathing, estimate.linked, missing, bool(settings.bins))
+    quality["repeats_needed"] = volumes.repeats_needed()
     cut = cut_through_motion(ensemble.slices, scan.affine, shrink_factor(*scan.shape[2:]))
     return Solution(frames, volumes, reference, cut, quality)
 

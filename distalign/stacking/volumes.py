@@ -25,7 +25,18 @@ class Volumes:
     state: np.ndarray  # (slice, frame, component)
     targets: np.ndarray  # (volume, component)
     middle: np.ndarray | None  # (component,), of mid-ventilation; only with bins
+    chance: np.ndarray  # (volume,), that any one frame shows the volume's state
     compensate: bool
+
+    def repeats_needed(self) -> int | None:
+        """How many more frames of each slice would fill nine in ten of the missing states.
+
+        None if 10,000 would not, as for a bin that no slice ever saw.
+        """
+        gaps = self.variables["missing"].sum(axis=1)
+        repeats = np.unique(np.r_[0, np.geomspace(1, 10_000, 200).round()])
+        enough = gaps @ (1 - self.chance[:, None]) ** repeats <= 0.1 * gaps.sum()
+        return int(repeats[enough.argmax()]) if enough.any() else None
 
     def pictures(
         self, shape: tuple[int, ...], dtype: np.dtype
@@ -83,7 +94,12 @@ def around_reference(
         "volume_direction": frames["direction"][reference, anchors],
     }
     state = frames["state"]
-    return Volumes(variables, state, state[reference, anchors], None, settings.compensate)
+    seen = np.sort(frames["amplitude"][frames["valid"] & ~frames["still"][:, None]])
+    least, most = (
+        np.searchsorted(seen, depth[:, reference] + s * _SEEN * range_mm) for s in (-1, 1)
+    )
+    chance = (most - least) / max(len(seen), 1)
+    return Volumes(variables, state, state[reference, anchors], None, chance, settings.compensate)
 
 
 def in_bins(
@@ -125,4 +141,5 @@ def in_bins(
         "volume_amplitude": depths,
         "volume_direction": sorting.direction.astype(np.int8),
     }
-    return Volumes(variables, state, targets, middle, settings.compensate)
+    chance = np.bincount(of_frame[of_frame >= 0], minlength=count) / placed.sum()
+    return Volumes(variables, state, targets, middle, chance, settings.compensate)

@@ -45,6 +45,7 @@ VARIABLES = {
     "source": Variable(("volume", "slice"), "the frame that each slice of each volume came from"),
     "volumes": Variable(("volume", "slice", "row", "col"), "the stacked volumes"),
     "profile": Variable((*_EACH_FRAME, "along"), "each frame's pixels on the cut across slices"),
+    "volume_profile": Variable(("slice", "volume", "along"), "each volume's pixels on that cut"),
 }
 
 

@@ -100,8 +100,21 @@ class Location:
     def write_group(self, attributes: dict[str, Any]) -> None:
         """Make this a Zarr group, in one atomic write."""
         metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-        content = cpu.Buffer.from_bytes(json.dumps(metadata, indent=1, allow_nan=False).encode())
-        sync(self.zarr_store().set("zarr.json", content))
+        (self / "zarr.json").write(json.dumps(metadata, indent=1, allow_nan=False).encode())
+
+    def write(self, content: bytes) -> None:
+        """Make this a file, in one atomic write."""
+        folder, name = self.url.rsplit("/", 1)
+        sync(Location(folder or "/").zarr_store().set(name, cpu.Buffer.from_bytes(content)))
+
+    def read(self, most: int | None = None) -> bytes:
+        """This file's first bytes, or all of them."""
+        files, path = self._files()
+        return files.cat_file(path, end=most)
+
+    def beside(self, suffix: str) -> Location:
+        """NAME + `suffix`, for a store NAME.zarr."""
+        return Location(self.url.removesuffix(".zarr") + suffix)
 
     def withdraw_group(self) -> None:
         """Undo `write_group`, so that readers stop seeing what is below."""
