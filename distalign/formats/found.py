@@ -2,21 +2,44 @@
 
 from __future__ import annotations
 
+import pickle
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
+
+import numpy as np
 
 from distalign.errors import DataError
 from distalign.scan import Scan
+
+T = TypeVar("T")
+SAMPLE_BYTES = 2**18
+BEST_GZIP_RATIO = 1032
+
+
+class Packed(Generic[T]):
+    """A value kept compressed until its turn. As objects, a cohort's headers take gigabytes."""
+
+    def __init__(self, value: T) -> None:
+        self._bytes = zlib.compress(pickle.dumps(value))
+
+    def open(self) -> T:
+        return pickle.loads(zlib.decompress(self._bytes))
 
 
 @dataclass(frozen=True)
 class Found:
     """One acquisition, or the reason that it cannot be assembled."""
 
-    name: str | None  # None for DICOM, whose folders are often named after the patient
+    name: str | None  # None for DICOM and PAR/REC, which are often named after the patient
     where: Path  # may identify the patient, so it does not belong in a store
     key: str  # identifies the acquisition across runs and moves
-    scan: Scan | DataError
+    packed: Packed[Scan | DataError]
+
+    @property
+    def scan(self) -> Scan | DataError:
+        return self.packed.open()
 
 
 @dataclass(frozen=True)
@@ -40,3 +63,24 @@ def stamp(path: Path) -> tuple[int, int]:
     """Size and modification time: a cheap sign that a file has changed."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns
+
+
+def samples(path: Path) -> list[bytes]:
+    """The start, middle and end of a file: headers alone are often the same for two people."""
+    last = max(path.stat().st_size - SAMPLE_BYTES, 0)
+    parts = []
+    with path.open("rb") as file:
+        for start in sorted({0, last // 2, last}):
+            file.seek(start)
+            parts.append(file.read(SAMPLE_BYTES))
+    return parts
+
+
+def ascending(affine: np.ndarray, slices: int, notes: list[str]) -> tuple[np.ndarray, bool]:
+    """The affine with slices along row x column direction, and whether that reverses them."""
+    affine = affine.copy()
+    if backwards := bool(np.linalg.det(affine) < 0):
+        affine[:, 3] += (slices - 1) * affine[:, 2]
+        affine[:, 2] *= -1
+        notes.append("Slices are numbered in reverse of the file; patient positions are kept.")
+    return affine + 0.0, backwards  # no -0.0

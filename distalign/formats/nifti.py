@@ -16,7 +16,15 @@ import numpy as np
 from nibabel.volumeutils import array_from_file
 
 from distalign.errors import DataError
-from distalign.formats.found import Found, Unwanted, stamp
+from distalign.formats.found import (
+    BEST_GZIP_RATIO,
+    Found,
+    Packed,
+    Unwanted,
+    ascending,
+    samples,
+    stamp,
+)
 from distalign.formats.nifti_timing import frame_times
 from distalign.geometry import LPS_TO_RAS
 from distalign.scan import Block, Scan, check_size, digest
@@ -24,8 +32,6 @@ from distalign.scan import Block, Scan, check_size, digest
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 MILLIMETRES = {"meter": 1000.0, "mm": 1.0, "micron": 1e-3, "unknown": 1.0}
 NOT_MAGNITUDE = re.compile(r"_(part-(phase|real|imag)(_|$)|(ph|real|imaginary)$)")
-BEST_GZIP_RATIO = 1032
-SAMPLE_BYTES = 2**18
 
 
 def write_nifti(
@@ -62,17 +68,15 @@ def sidecar_of(path: Path) -> Path:
 def find_nifti(path: Path) -> Found:
     """The scan in a NIfTI file. Raises `Unwanted` if it is not a magnitude time series."""
     name = _stem(path)
-    if name.startswith("."):
-        raise Unwanted("a hidden file")
     if NOT_MAGNITUDE.search(name):
         raise Unwanted("a phase, real or imaginary image")
-    key = digest(name, _samples(path))
+    key = digest(name, samples(path))
     scan: Scan | DataError
     try:
         scan = _read_header(path, key)
     except DataError as error:
         scan = DataError(f"{path}: {error}")
-    return Found(name, path, key, scan)
+    return Found(name, path, key, Packed(scan))
 
 
 @dataclass(frozen=True)
@@ -142,12 +146,9 @@ def _read_header(path: Path, key: str) -> Scan:
     if unit == "unknown":
         notes.append("The header gives no unit of length; millimetres are assumed.")
     time, time_note = frame_times(header, sidecar, *shape[:2])
-    backwards = bool(np.linalg.det(affine) < 0)
-    if backwards:
-        affine[:, 3] += (shape[0] - 1) * affine[:, 2]
-        affine[:, 2] *= -1
-        time = None if time is None else time[::-1].copy()
-        notes.append("Slices are numbered in reverse of the file; patient positions are kept.")
+    affine, backwards = ascending(affine, shape[0], notes)
+    if backwards and time is not None:
+        time = time[::-1].copy()
 
     rescale = (float(proxy.slope), float(proxy.inter))
     voxels = _Voxels(
@@ -165,7 +166,7 @@ def _read_header(path: Path, key: str) -> Scan:
     return Scan(
         shape=shape,
         dtype=voxels.dtype,
-        affine=affine + 0.0,  # no -0.0
+        affine=affine,
         blocks=[Block(run, _Loader(voxels, run)) for run in runs],
         valid=np.ones(shape[:2], bool),
         time=time,
@@ -210,17 +211,6 @@ def _read_sidecar(path: Path) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise DataError(f"{path.name} is not a JSON object: correct or remove it")
     return fields
-
-
-def _samples(path: Path) -> list[bytes]:
-    """The start, middle and end of a file: headers alone are often the same for two people."""
-    last = max(path.stat().st_size - SAMPLE_BYTES, 0)
-    samples = []
-    with path.open("rb") as file:
-        for start in sorted({0, last // 2, last}):
-            file.seek(start)
-            samples.append(file.read(SAMPLE_BYTES))
-    return samples
 
 
 def _stem(path: Path) -> str:

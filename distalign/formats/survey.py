@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from distalign.errors import UsageError
+from distalign.errors import DataError, UsageError
 from distalign.formats.dicom.assembly import find_scans
 from distalign.formats.dicom.headers import Frame, read_frames
-from distalign.formats.found import Damaged, Found, LeftOut, Unwanted
-from distalign.formats.nifti import NIFTI_SUFFIXES, find_nifti, sidecar_of
+from distalign.formats.dicom.selection import grouped
+from distalign.formats.found import Damaged, Found, LeftOut, Packed, Unwanted
+from distalign.formats.itk import ITK_SUFFIXES, find_itk
+from distalign.formats.listing import batches, unreadable
+from distalign.formats.nifti import NIFTI_SUFFIXES, find_nifti
+from distalign.formats.parrec import find_parrec
+from distalign.scan import digest
 
 REASONS_SHOWN = 8
+READERS = {NIFTI_SUFFIXES: find_nifti, ITK_SUFFIXES: find_itk, (".par",): find_parrec}
 
 
 @dataclass(frozen=True)
@@ -23,85 +30,130 @@ class Survey:
 
     found: list[Found]
     left_out: list[LeftOut]
+    barren: list[Path]  # folders without a scan, which do not look like subjects
 
 
-def survey(sources: Sequence[Path]) -> Survey:
-    """Sort files and folders, of one subject or many, into scans. Both lists are in path order."""
+@dataclass(frozen=True)
+class _Part:
+    """What some of the files hold."""
+
+    found: list[Found] = field(default_factory=list)
+    studies: dict[str, Packed[list[Frame]]] = field(default_factory=dict)
+    damaged: list[LeftOut] = field(default_factory=list)
+    unwanted: list[LeftOut] = field(default_factory=list)
+
+
+def survey(sources: Sequence[Path], spread: Callable[..., Iterable[_Part]] = map) -> Survey:
+    """Sort files and folders, of one subject or many, into scans, in path order.
+
+    `spread` works as `map` does, and may run its calls elsewhere.
+    """
     damaged: list[LeftOut] = []
     unwanted: list[LeftOut] = []
-    files = sorted({file for source in sources for file in _files(source, damaged)})
-    niftis = {file for file in files if file.name.lower().endswith(NIFTI_SUFFIXES)}
-    sidecars = {sidecar_of(file) for file in niftis}
-
     found: dict[str, Found] = {}
+    studies: dict[str, list[Packed[list[Frame]]]] = defaultdict(list)
+    for part in spread(_read, batches(sources, damaged)):
+        damaged += part.damaged
+        unwanted += part.unwanted
+        for one in part.found:
+            if found.setdefault(one.key, one) is not one:
+                unwanted.append(LeftOut(one.where, "a copy of another file"))
+        for study, frames in part.studies.items():
+            studies[study].append(frames)
+
+    scans = list(found.values())
+    assemble = partial(_assemble, [entry.path for entry in damaged])
+    for part in spread(assemble, (studies.pop(study) for study in list(studies))):
+        scans += part.found
+        unwanted += part.unwanted
+    left_out = sorted(damaged + _merged(unwanted), key=lambda e: (e.path, e.reason))
+    if not scans:
+        raise UsageError(_nothing_found(sources, left_out))
+    barren = []
+    for folder, is_subject in dict(_without_scans(sources, scans, damaged)).items():
+        if is_subject:
+            error = DataError(f"{folder} holds no readable scan: copy it again, or move it away")
+            scans.append(Found(None, folder, digest(str(folder)), Packed(error)))
+        else:
+            barren.append(folder)
+    return Survey(sorted(scans, key=lambda scan: scan.where), left_out, barren)
+
+
+def _read(files: list[Path]) -> _Part:
+    part = _Part()
     frames: list[Frame] = []
     for file in files:
-        if file in sidecars:
-            continue
+        name = file.name.lower()
+        reader = next((read for ends, read in READERS.items() if name.endswith(ends)), None)
         try:
             if not file.is_file():
                 raise Damaged("a broken link or a special file")
-            if file in niftis:
-                nifti = find_nifti(file)
-                if found.setdefault(nifti.key, nifti) is not nifti:
-                    raise Unwanted("a copy of another file")
+            if name.startswith("._") or (reader and name.startswith(".")):
+                raise Unwanted("a hidden file")
+            if name.endswith(".rec"):
+                raise Damaged("a REC file without its PAR file")
+            if reader:
+                part.found.append(reader(file))
             else:
                 frames += read_frames(file)
         except Damaged as reason:
-            damaged.append(LeftOut(file, str(reason)))
+            part.damaged.append(LeftOut(file, str(reason)))
         except Unwanted as reason:
-            unwanted.append(LeftOut(file, str(reason)))
+            part.unwanted.append(LeftOut(file, str(reason)))
         except OSError as error:
-            damaged.append(_unreadable(error, file))
-
-    scans, unused = find_scans(frames)
-    left_out = sorted(damaged + _merged(unwanted + unused), key=lambda e: (e.path, e.reason))
-    scans += found.values()
-    if not scans:
-        raise UsageError(_nothing_found(sources, left_out))
-    return Survey(sorted(scans, key=lambda scan: scan.where), left_out)
+            part.damaged.append(unreadable(error, file))
+    part.studies.update({own[0].study: Packed(own) for own in grouped(frames, lambda f: f.study)})
+    part.unwanted[:] = _merged(part.unwanted)
+    return part
 
 
-def _files(source: Path, damaged: list[LeftOut]) -> Iterator[Path]:
-    if not source.exists():
-        raise UsageError(f"{source} does not exist: give a DICOM folder or a 4D NIfTI file")
-    if not source.is_dir():
-        # A link keeps its own name, which is what carries the suffix and finds the sidecar.
-        yield source.parent.resolve() / source.name
-        return
-    seen: set[Path] = set()
-    for name, folders, files in os.walk(
-        source,
-        onerror=lambda error: damaged.append(_unreadable(error, Path(error.filename))),
-        followlinks=True,
-    ):
-        folder = Path(name).resolve()
-        # Links may form a loop, and a store beside the scans may hold a million files.
-        if folder in seen or "zarr.json" in files:
-            folders.clear()
-        else:
-            seen.add(folder)
-            yield from (folder / file for file in files)
+def _assemble(damaged: list[Path], study: list[Packed[list[Frame]]]) -> _Part:
+    frames = sorted((frame for part in study for frame in part.open()), key=lambda f: f.path)
+    scans, unused = find_scans(frames, damaged)
+    return _Part(found=scans, unwanted=_merged(list(dict.fromkeys(unused))))
 
 
-def _unreadable(error: OSError, path: Path) -> LeftOut:
-    return LeftOut(path, f"cannot be read: {error.strerror or error}")
+def _without_scans(
+    sources: Sequence[Path], scans: list[Found], damaged: list[LeftOut]
+) -> Iterator[tuple[Path, bool]]:
+    """Sources and their child folders that gave no scan, and whether each looks like a subject."""
+    places = {scan.where for scan in scans}
+    fruitful = places.union(*(place.parents for place in places))
+    harmed = {folder for entry in damaged for folder in (entry.path, *entry.path.parents)}
+    for source in (source.resolve() for source in sources if source.is_dir()):
+        if not places.isdisjoint((source, *source.parents)):
+            continue  # it is, or is part of, one scan's folder
+        children = []
+        if os.access(source, os.R_OK):
+            children = [
+                child.resolve()
+                for child in sorted(source.iterdir())
+                if child.is_dir() and child.name[0] not in "._@" and child.suffix != ".zarr"
+            ]
+        subjects = len(fruitful.intersection(children))
+        if source not in fruitful and not subjects:
+            yield source, True
+            continue
+        for child in children:
+            if child not in fruitful:
+                yield child, child in harmed or subjects > 1
 
 
 def _merged(entries: list[LeftOut]) -> list[LeftOut]:
-    paths: dict[str, list[Path]] = defaultdict(list)
-    for entry in entries:
-        paths[entry.reason].append(entry.path)
     return [
-        LeftOut(Path(os.path.commonpath(files)), reason, len(set(files)))
-        for reason, files in paths.items()
+        LeftOut(
+            Path(os.path.commonpath([entry.path for entry in alike])),
+            alike[0].reason,
+            sum(entry.count for entry in alike),
+        )
+        for alike in grouped(entries, lambda entry: entry.reason)
     ]
 
 
 def _nothing_found(sources: Sequence[Path], left_out: list[LeftOut]) -> str:
     lines = [
         f"found no scan in {', '.join(map(str, sources))}: "
-        "expected single-frame MR DICOM files or a 4D NIfTI file"
+        "expected MR DICOM, PAR/REC, or a 4D NIfTI, NRRD or MetaImage file"
     ]
     for entry in left_out[:REASONS_SHOWN]:
         count = f" ({entry.count} files)" if entry.count > 1 else ""

@@ -12,7 +12,12 @@ from pathlib import Path
 import xarray as xr
 
 from distalign.errors import DataError, UsageError
+from distalign.formats.found import Found
+from distalign.pipeline.import_settings import DEFAULTS, ImportSettings
+from distalign.pipeline.names import choose_names
 from distalign.pipeline.outcome import Listener
+from distalign.pipeline.spreading import spread
+from distalign.pipeline.stated_times import with_stated_times
 from distalign.scan import Scan, digest
 from distalign.store.cohort import dataset_scan, stored_scan
 from distalign.store.location import Location
@@ -30,7 +35,7 @@ class Subject:
 
     open: Callable[[], Scan]
     origin: str  # a digest of where it is, since the path itself may name the patient
-    folder: Path | None = None  # set where the subject's name is a neutral one
+    folder: Path | None = None  # the folder or file, for a subject from scanner files
 
 
 def datasets(given: xr.Dataset | xr.DataTree | Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
@@ -43,7 +48,9 @@ def datasets(given: xr.Dataset | xr.DataTree | Mapping[str, xr.Dataset]) -> dict
     return dict(given)
 
 
-def find_subjects(given: Input, output: Location | None, listener: Listener) -> dict[str, Subject]:
+def find_subjects(
+    given: Input, output: Location | None, listener: Listener, options: ImportSettings = DEFAULTS
+) -> dict[str, Subject]:
     """The subjects of cohort stores, scanner files or xarray objects."""
     if isinstance(given, xr.Dataset | xr.DataTree | Mapping):
         return {k: Subject(partial(dataset_scan, v), "") for k, v in datasets(given).items()}
@@ -65,29 +72,32 @@ def find_subjects(given: Input, output: Location | None, listener: Listener) -> 
             for name in subject_names(place, "cohort")
         ]
     if files:
-        found += _in_scanner_files(files, listener)
+        found += _in_scanner_files(files, output, listener, options)
     name, times = Counter(name.casefold() for name, _ in found).most_common(1)[0]
     if times > 1:
         raise UsageError(f"{times} subjects are named {name!r}; rename them or give them apart")
     return dict(found)
 
 
-def _in_scanner_files(sources: list[Path], listener: Listener) -> list[tuple[str, Subject]]:
+def _in_scanner_files(
+    sources: list[Path], output: Location | None, listener: Listener, options: ImportSettings
+) -> list[tuple[str, Subject]]:
     from distalign.formats.survey import survey  # pydicom and nibabel are slow to import
 
-    surveyed = survey(sources)
+    surveyed = survey(sources, spread)
     for skipped in surveyed.left_out:
         listener.noted(f"left out {skipped.count} file(s) at {skipped.path}: {skipped.reason}")
+    for folder in surveyed.barren:
+        listener.noted(f"found no scan in {folder}")
+    names = choose_names(surveyed.found, options.names, output, listener)
     return [
-        (
-            one.name or f"sub-{one.key[:8]}",
-            Subject(partial(_assembled, one.scan), one.key, None if one.name else one.where),
-        )
-        for one in surveyed.found
+        (name, Subject(partial(_assembled, one, options), one.key, one.where))
+        for name, one in zip(names, surveyed.found, strict=True)
     ]
 
 
-def _assembled(scan: Scan | DataError) -> Scan:
+def _assembled(found: Found, options: ImportSettings) -> Scan:
+    scan = found.scan
     if isinstance(scan, DataError):
         raise scan
-    return scan
+    return with_stated_times(scan, options)

@@ -1,4 +1,4 @@
-"""Classic DICOM files with a known truth."""
+"""DICOM files with a known truth."""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 
 def write_series(
@@ -60,6 +60,41 @@ def write_series(
         paths[s, t] = folder / f"{series:03}-{t * slices + s + 1}.dcm"
         dataset.save_as(paths[s, t], enforce_file_format=True)
     return paths
+
+
+def write_enhanced(path, classic, syntax=None):
+    """Merge classic files into one enhanced file, in the order given."""
+
+    def item(**fields):
+        dataset = Dataset()
+        dataset.update(fields)
+        return [dataset]
+
+    frames = [pydicom.dcmread(file) for file in classic]
+    merged = pydicom.dcmread(classic[0])
+    merged.SOPClassUID = merged.file_meta.MediaStorageSOPClassUID = EnhancedMRImageStorage
+    merged.ImageType = ["ORIGINAL", "PRIMARY", "MIXED"]
+    merged.set_pixel_data(np.stack([one.pixel_array for one in frames]), "MONOCHROME2", 16)
+    merged.SharedFunctionalGroupsSequence = item(
+        PlaneOrientationSequence=item(ImageOrientationPatient=merged.ImageOrientationPatient),
+        PixelMeasuresSequence=item(PixelSpacing=merged.PixelSpacing),
+    )
+    merged.PerFrameFunctionalGroupsSequence = [
+        item(
+            PlanePositionSequence=item(ImagePositionPatient=one.ImagePositionPatient),
+            MRImageFrameTypeSequence=item(FrameType=one.ImageType),
+            FrameContentSequence=item(
+                FrameAcquisitionDateTime=one.AcquisitionDate + one.AcquisitionTime
+            ),
+        )[0]
+        for one in frames
+    ]
+    del merged.ImagePositionPatient, merged.ImageOrientationPatient, merged.PixelSpacing
+    if syntax:
+        if syntax.is_compressed:
+            merged.compress(syntax)
+        merged.file_meta.TransferSyntaxUID = syntax
+    merged.save_as(path, enforce_file_format=True)
 
 
 def edit(path, **fields):

@@ -1,15 +1,24 @@
+import gzip
 import pickle
 import shutil
+from pathlib import Path
 
+import gdcm
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian, RLELossless
+from pydicom.uid import (
+    BasicTextSRStorage,
+    DeflatedExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+    MediaStorageDirectoryStorage,
+    RLELossless,
+)
 
 from distalign.errors import DataError, UsageError
 from distalign.formats.survey import survey
-from tests.formats.dicom_files import edit, oblique_affine, pixels, write_series
+from tests.formats.dicom_files import edit, oblique_affine, pixels, write_enhanced, write_series
 
 IMAGE = np.random.default_rng(0).integers(-900, 900, (4, 5, 6, 7), np.int16)
 AFFINE = oblique_affine()
@@ -199,6 +208,83 @@ def test_other_encodings_read_alike(tmp_path, syntax):
 def test_no_scan_is_a_usage_error(tmp_path):
     with pytest.raises(UsageError, match="does not exist"):
         survey([tmp_path / "absent"])
-    edit(write(tmp_path, IMAGE[:1, :1])[0, 0], NumberOfFrames=2)
-    with pytest.raises(UsageError, match="multi-frame"):
+    edit(write(tmp_path, IMAGE[:1, :1])[0, 0], NumberOfFrames=2**31 - 1)
+    with pytest.raises(UsageError, match=r"001-1\.dcm: .* claims 2,147,483,647 frames"):
         survey([tmp_path])
+
+
+def test_a_damaged_file_is_in_its_subjects_notes_even_if_it_leaves_no_hole(tmp_path):
+    write(tmp_path / "b", PatientID="OTHER")
+    for path in write(tmp_path / "a")[3]:
+        path.write_bytes(b"")
+    harmed, whole = (" ".join(found.scan.notes) for found in survey([tmp_path]).found)
+    assert "5 damaged file(s)" in harmed
+    assert "damaged" not in whole
+
+
+def test_reports_and_directories_are_left_out(tmp_path):
+    paths = write(tmp_path)
+    for name, kind in {"DICOMDIR": MediaStorageDirectoryStorage, "SR": BasicTextSRStorage}.items():
+        dataset = pydicom.dcmread(paths[0, 0], stop_before_pixels=True)
+        dataset.file_meta.MediaStorageSOPClassUID = kind
+        dataset.save_as(tmp_path / name)
+    write(tmp_path / "scout", ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"])
+    assert [entry.count for entry in survey([tmp_path]).left_out] == [2, 20]
+    assert_true_to_source(only(tmp_path))
+
+
+@pytest.mark.parametrize("files", [1, 5], ids=["one file", "a file for each volume"])
+@pytest.mark.parametrize("syntax", [None, DeflatedExplicitVRLittleEndian, RLELossless])
+def test_enhanced(tmp_path, files, syntax):
+    paths = write(tmp_path / "classic")
+    phase = write(tmp_path / "classic/phase", ImageType=["ORIGINAL", "PRIMARY", "P"])
+    (tmp_path / "in").mkdir()
+    for number, part in enumerate(np.split(np.vstack([phase, paths[::-1]]), files, axis=1)):
+        write_enhanced(tmp_path / "in" / f"{number}", part.ravel(), syntax)
+    scan = only(tmp_path / "in")
+    assert_true_to_source(scan)
+    assert len(scan.blocks) == 1
+    uid = pydicom.dcmread(tmp_path / "in/0").SOPInstanceUID
+    assert scan.instance[3, 0] == f"{uid}#{20 // files + 1}"
+
+
+def test_an_enhanced_file_that_is_cut_short_is_named(tmp_path):
+    write_enhanced(tmp_path / "cut", write(tmp_path / "classic").ravel())
+    (tmp_path / "cut").write_bytes((tmp_path / "cut").read_bytes()[:-100])
+    errors = [f.scan for f in survey([tmp_path]).found if isinstance(f.scan, DataError)]
+    assert "cut is cut short" in str(errors[0])
+
+
+@pytest.mark.parametrize(
+    "name", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless", "ExplicitVRBigEndian"]
+)
+def test_the_jpeg_family_and_big_endian(tmp_path, name):
+    image = np.random.default_rng(3).integers(0, 900, (2, 2, 40, 40), np.uint16)
+    syntax = gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, name))
+    for path in map(str, write(tmp_path, image).flat):
+        reader, change = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax()
+        reader.SetFileName(path)
+        assert reader.Read()
+        change.SetTransferSyntax(syntax)
+        change.SetInput(reader.GetImage())
+        assert change.Change()
+        writer = gdcm.ImageWriter()
+        writer.SetFileName(path)
+        writer.SetFile(reader.GetFile())
+        writer.SetImage(change.GetOutput())
+        assert writer.Write()
+    assert pydicom.dcmread(path).file_meta.TransferSyntaxUID == syntax.GetString()
+    np.testing.assert_array_equal(pixels(only(tmp_path)), image, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_mosaic_agrees_with_nibabel(tmp_path):
+    from nibabel.nicom import dicomwrappers
+
+    packed = Path(dicomwrappers.__file__).parent / "tests/data/siemens_dwi_0.dcm.gz"
+    dataset = pydicom.dcmread(gzip.open(packed))  # noqa: SIM115
+    dataset.PixelData = np.random.default_rng(0).integers(0, 900, 896**2, np.uint16).tobytes()
+    dataset.save_as(tmp_path / "a")
+    theirs, scan = dicomwrappers.wrapper_from_file(tmp_path / "a"), only(tmp_path)
+    np.testing.assert_allclose(scan.affine, theirs.affine[:, [1, 0, 2, 3]], atol=1e-3)
+    np.testing.assert_array_equal(pixels(scan)[:, 0], theirs.get_data().transpose(2, 0, 1))

@@ -4,7 +4,6 @@ import numpy as np
 import pydicom
 import pytest
 
-from distalign.errors import UsageError
 from distalign.formats.survey import survey
 from tests.formats.dicom_files import pixels
 
@@ -51,6 +50,43 @@ def test_nifti(public_data):
     assert untimed.time is None
 
 
-def test_multi_frame_files_are_refused(public_data):
-    with pytest.raises(UsageError, match="multi-frame"):
-        survey([public_data / "scanner/siemens_xa10_enhanced/dicom"])
+@pytest.mark.parametrize("name", ["siemens_xa10_enhanced", "philips_enhanced_two_scalings"])
+def test_enhanced_dicom(public_data, name):
+    folder = public_data / "scanner" / name
+    expected = json.loads((folder / "expected.json").read_text())[0]
+    (found,) = survey([folder / "dicom"]).found
+    scan, image = found.scan, pixels(found.scan)
+    assert list(scan.shape) == expected["shape_slice_time_row_col"]
+    np.testing.assert_allclose(scan.affine, expected["affine_col_row_slice_to_LPS"], atol=1e-3)
+    for s, t in np.ndindex(scan.shape[:2]):
+        file, index = expected["order_slice_time"][s][t]
+        file = pydicom.dcmread(folder / "dicom" / file)
+        assert scan.instance[s, t] == f"{file.SOPInstanceUID}#{index + 1}"
+        slope = expected["rescale_slope_intercept"][0][0]
+        assert np.allclose(image[s, t], file.pixel_array[index] * slope)
+
+
+@pytest.mark.parametrize("name", ["T2_", "T2_-interleaved"])
+def test_three_formats_agree(public_data, name):
+    folder = public_data / "scanner/philips_same_scan_three_formats"
+    files = f"dicom/{name}.dcm", f"parrec/{name}.PAR", f"ref/{name}.nii.gz"
+    dicom, parrec, nifti = (survey([folder / file]).found[0].scan for file in files)
+    assert dicom.shape == (10, 2, 80, 80)
+    for other, mm in ((parrec, 0.02), (nifti, 1)):
+        np.testing.assert_allclose(other.affine, dicom.affine, atol=mm)
+        np.testing.assert_allclose(pixels(other), pixels(dicom), rtol=1e-5)
+
+
+def test_nrrd(public_data):
+    (found,) = survey([public_data / "scanner/nrrd_4d"]).found
+    assert pixels(found.scan).shape == (1, 60, 12, 9)
+    np.testing.assert_allclose(found.scan.affine[:3, 3], [-128.578, -145.59, -66.973], atol=1e-3)
+
+
+def test_transfer_syntaxes(public_data):
+    files = list((public_data / "scanner/transfer_syntaxes").rglob("*.dcm"))
+    assert len(files) == 5
+    for file in files:
+        scan = survey([file]).found[0].scan
+        assert pixels(scan).sum() == 4493276
+        assert "Geometry is unknown" in scan.notes[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,28 +12,34 @@ from distalign.errors import DataError
 from distalign.formats.dicom.clock import timeline
 from distalign.formats.dicom.grouping import SAME_PLACE_MM, Stack, acquisitions
 from distalign.formats.dicom.headers import Frame
-from distalign.formats.dicom.pixels import UNSCALED, SliceLoader
-from distalign.formats.dicom.selection import grouped, select
-from distalign.formats.found import Found, LeftOut
-from distalign.scan import Block, Scan, check_size, digest
+from distalign.formats.dicom.pixels import UNSCALED, Source, blocks_of
+from distalign.formats.dicom.selection import select
+from distalign.formats.found import Found, LeftOut, Packed
+from distalign.formats.gaps import missing_notes
+from distalign.scan import Scan, check_size, digest
 
 
-def find_scans(frames: list[Frame]) -> tuple[list[Found], list[LeftOut]]:
-    """The scans that these frames make, and the files that are part of none."""
+def find_scans(
+    frames: list[Frame], damaged: Sequence[Path] = ()
+) -> tuple[list[Found], list[LeftOut]]:
+    """The scans that these frames make, and the files that are part of none.
+
+    `damaged` are files whose headers cannot say which scan they belong to.
+    """
     wanted, unwanted = select(frames)
     stacks, strays = acquisitions(wanted)
     stacks.sort(key=lambda stack: (stack.frames[0].series_number or 0, _key(stack)))
-    return [_found(stack) for stack in stacks], unwanted + strays
+    return [_found(stack, damaged) for stack in stacks], unwanted + strays
 
 
-def _found(stack: Stack) -> Found:
+def _found(stack: Stack, damaged: Sequence[Path]) -> Found:
     where = Path(os.path.commonpath(list({frame.path.parent for frame in stack.frames})))
     scan: Scan | DataError
     try:
-        scan = _assemble(stack)
+        scan = _assemble(stack, sum(path.is_relative_to(where) for path in damaged))
     except DataError as error:
         scan = DataError(f"{where}: {error}")
-    return Found(None, where, _key(stack), scan)
+    return Found(None, where, _key(stack), Packed(scan))
 
 
 def _key(stack: Stack) -> str:
@@ -42,7 +49,7 @@ def _key(stack: Stack) -> str:
     return digest(series, first.image_type, first.shape, grid)
 
 
-def _assemble(stack: Stack) -> Scan:
+def _assemble(stack: Stack, damaged: int) -> Scan:
     if stack.doubt:
         raise DataError(stack.doubt)
     for frame in stack.frames:
@@ -59,28 +66,36 @@ def _assemble(stack: Stack) -> Scan:
     valid = np.zeros(shape[:2], bool)
     time = np.full(shape[:2], np.nan)
     instance = np.full(shape[:2], "", object)
-    blocks = []
+    sources = []
     for index, (frames, places) in enumerate(zip(slices, order.places, strict=True)):
         valid[index, places] = True
         instance[index, places] = [frame.uid for frame in frames]
         if order.seconds:
             time[index, places] = order.seconds[index]
-        files = tuple((int(i), str(f.path), f.rescale) for i, f in zip(places, frames, strict=True))
-        blocks.append(Block(range(index, index + 1), SliceLoader(shape[1:], dtype, files)))
+        sources.append(
+            [
+                Source(str(f.path), f.index, f.tile, f.rescale, int(place))
+                for place, f in zip(places, frames, strict=True)
+            ]
+        )
 
-    notes = [*stack.notes, *geometry_notes, *order.notes, *_missing(valid)]
+    notes = [*stack.notes, *geometry_notes, *order.notes, *missing_notes(valid)]
+    if damaged:
+        notes.append(
+            f"{damaged} damaged file(s) lie among this scan's: any frames in them are missing."
+        )
     if rescaled:
         notes.append("Values are rescaled by each frame's own slope and intercept.")
     return Scan(
         shape=shape,
         dtype=dtype,
         affine=affine,
-        blocks=blocks,
+        blocks=blocks_of(sources, shape[1:], dtype),
         valid=valid,
         time=time if order.seconds else None,
         instance=instance.astype(str),
         notes=tuple(notes),
-        fingerprint=digest(sorted((frame.uid, frame.stamp) for frame in stack.frames)),
+        fingerprint=digest(sorted((frame.uid, frame.stamp) for frame in stack.frames), damaged),
     )
 
 
@@ -92,6 +107,13 @@ def _affine(stack: Stack) -> tuple[np.ndarray, list[str]]:
         raise DataError(f"{first.path} has an impossible ImageOrientationPatient or PixelSpacing")
 
     notes = []
+    if len({frame.placed for frame in stack.frames}) > 1:
+        raise DataError(f"only some frames of {first.path} have a position: export it again")
+    if not first.placed:
+        notes.append(
+            "Geometry is unknown: the frames have no positions, so they are taken as one slice, "
+            "and the affine is a stand-in. Do not measure on it."
+        )
     if len(positions) > 1:
         step = (positions[-1] - positions[0]) / (len(positions) - 1)
     else:
@@ -131,18 +153,3 @@ def _check_even(stack: Stack, step: np.ndarray) -> None:
                 f"{frames[off.argmax()].path.name}, in slice {index}, lies {off.max():.2f} mm out "
                 "of line with the stack. Slices are never shifted: import only those that line up"
             )
-
-
-def _missing(valid: np.ndarray) -> list[str]:
-    short = np.flatnonzero(~valid.all(axis=1))
-    return [
-        f"Missing from slice {_runs(np.array(alike))}: frame "
-        f"{_runs(np.flatnonzero(~valid[alike[0]]))} of {valid.shape[1]}, counting from 0."
-        for alike in grouped(short, lambda index: valid[index].tobytes())
-    ]
-
-
-def _runs(numbers: np.ndarray) -> str:
-    """As in "2, 5-9"."""
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)

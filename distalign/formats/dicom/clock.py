@@ -115,6 +115,7 @@ def _counters(slices: Slices) -> dict[str, Values | None]:
         "InstanceNumber": _field(slices, lambda f: f.instance_number),
         # The time of reconstruction, which may lag the acquisition by any amount.
         "ContentTime": _field(slices, lambda f: f.created_s, across_midnight),
+        "their place in the file": _field(slices, lambda f: f.index),
     }
 
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pydicom
 from pydicom.pixels import get_decoder
-from pydicom.tag import BaseTag, Tag
+from pydicom.tag import Tag
 from pydicom.uid import UID
 
+from distalign.formats.dicom.fields import Header, frame_headers
+from distalign.formats.dicom.mosaic import tiles
 from distalign.formats.found import Damaged, Unwanted, stamp
-from distalign.scan import digest
+from distalign.scan import MAX_FRAMES, MAX_SLICES, digest
 
 KEYWORDS = """
     ImageType SOPInstanceUID Modality PatientID PatientName PatientBirthDate StudyInstanceUID
@@ -23,14 +25,18 @@ KEYWORDS = """
     TemporalPositionIdentifier AcquisitionNumber InstanceNumber EchoTime EchoNumbers
     ComplexImageComponent ImagePositionPatient ImageOrientationPatient PixelSpacing
     SpacingBetweenSlices SliceThickness Rows Columns NumberOfFrames SamplesPerPixel BitsAllocated
-    PixelRepresentation RescaleSlope RescaleIntercept PixelData
+    PixelRepresentation RescaleSlope RescaleIntercept PixelData CardiacSynchronizationTechnique
+    SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 # Private fields, as (group, owner, offset in the owner's block).
 SIEMENS_TIME_AFTER_START = (0x0019, "SIEMENS MR HEADER", 0x16)
 GE_RTIA_TIMER = (0x0021, "GEMS_RELA_01", 0x5E)
 GE_COMPONENT = (0x0043, "GEMS_PARM_01", 0x2F)  # 0 magnitude, 1 phase, 2 real, 3 imaginary
 
+MOST_FRAMES = MAX_FRAMES * MAX_SLICES // 50  # in one file
+NO_GEOMETRY = (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0, 1.0, 0.0), (1.0, 1.0)
 NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELOCITY MAP"}
+NOT_MAGNITUDE |= {"FIELD_MAP", "VELOCITY"}
 TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]):?([0-5]\d):?([0-6]\d(?:\.\d+)?)")
 
 _TAG = {keyword: Tag(keyword) for keyword in KEYWORDS.split()}
@@ -73,6 +79,9 @@ class Frame:
     temporal_position: float | None
     acquisition_number: float | None
     instance_number: float | None
+    index: int | None = None  # in a multi-frame file, from 0
+    tile: tuple[int, int] | None = None  # the row and column of its first pixel in a mosaic
+    placed: bool = True  # false if the geometry is a stand-in
 
 
 def read_frames(path: Path) -> list[Frame]:
@@ -84,53 +93,19 @@ def read_frames(path: Path) -> list[Frame]:
         if start[128:] != b"DICM":
             if path.suffix.lower() in (".dcm", ".ima") and not path.name.startswith("."):
                 raise Damaged("named like DICOM, but it has no DICOM header")
-            raise Unwanted("neither DICOM nor NIfTI")
+            raise Unwanted("not a kind of file that is read")
         file.seek(0)
         try:
-            header = _Header(pydicom.dcmread(file, specific_tags=_WANTED, defer_size=1024))
+            header = Header(pydicom.dcmread(file, specific_tags=_WANTED, defer_size=1024))
             _check_kind(header)
-            return [_classic_frame(header, path)]
+            return _frames(header, path)
         except Unwanted:
             raise
         except Exception as error:  # pydicom has no one error for a malformed file
             raise Damaged(f"a DICOM file that is damaged or cut short ({error})") from error
 
 
-class _Header:
-    """Text fields straight from their bytes.
-
-    pydicom's conversion is slower, and warns about every UID that an anonymiser has bent.
-    """
-
-    def __init__(self, dataset: pydicom.Dataset) -> None:
-        self.dataset = dataset
-
-    def raw(self, name: str | BaseTag) -> bytes:
-        element = self.dataset.get_item(_TAG[name] if isinstance(name, str) else name)
-        return b"" if element is None else element.value or b""
-
-    def text(self, name: str | BaseTag) -> str:
-        return self.raw(name).decode("latin-1").strip(" \0")
-
-    def numbers(self, name: str | BaseTag) -> tuple[float, ...]:
-        try:
-            values = tuple(float(part) for part in self.text(name).split("\\"))
-        except ValueError:
-            return ()
-        return values if np.isfinite(values).all() else ()
-
-    def number(self, name: str | BaseTag | None) -> float | None:
-        return None if name is None else next(iter(self.numbers(name)), None)
-
-    def private(self, group: int, owner: str, offset: int) -> BaseTag | None:
-        """Vendors give the same tag different meanings, so its owner is checked."""
-        return Tag(group, 0x1000 + offset) if self.text(Tag(group, 0x10)) == owner else None
-
-    def image_type(self) -> tuple[str, ...]:
-        return tuple(part.strip() for part in self.text("ImageType").upper().split("\\"))
-
-
-def _check_kind(header: _Header) -> None:
+def _check_kind(header: Header) -> None:
     dataset = header.dataset
     kind = UID(dataset.file_meta.get("MediaStorageSOPClassUID") or "")
     if "PixelData" not in dataset:
@@ -139,31 +114,63 @@ def _check_kind(header: _Header) -> None:
         raise Unwanted("DICOM without an image, such as a report or DICOMDIR")
     if header.text("Modality") not in ("MR", "") or dataset.get("SamplesPerPixel", 1) != 1:
         raise Unwanted("not a greyscale MR image")
-    if "Enhanced" in kind.keyword or (header.number("NumberOfFrames") or 1) > 1:
-        raise Unwanted("multi-frame DICOM is not supported: export single frames or 4D NIfTI")
-    if "MOSAIC" in header.image_type():
-        raise Unwanted("Siemens mosaics are not supported: convert them to 4D NIfTI")
 
 
-def _classic_frame(header: _Header, path: Path) -> Frame:
+def _frames(header: Header, path: Path) -> list[Frame]:
+    count = int(header.number("NumberOfFrames") or 1)
+    if not 0 < count <= MOST_FRAMES:
+        raise Damaged(f"a DICOM file that claims {count:,} frames")
+    stamped = stamp(path)
+    fault = _pixel_fault(header.dataset, count, stamped[0])
+    described = "PerFrameFunctionalGroupsSequence" in header.dataset
+    if count > 1 or described:
+        if fault and not described:  # nothing supports the number that it claims
+            count = 1
+        each = enumerate(frame_headers(header, count))
+        return [_frame(own, path, stamped, fault, index) for index, own in each]
+    frame = _frame(header, path, stamped, fault, None)
+    if "MOSAIC" not in frame.image_type:
+        return [frame]
+    return [
+        replace(
+            frame,
+            uid=f"{frame.uid}#{number}",
+            shape=tile.shape,
+            tile=tile.corner,
+            position=tile.position,
+            acquired_s=None if frame.acquired_s is None else frame.acquired_s + tile.delay_s,
+            private_s=None,
+        )
+        for number, tile in enumerate(tiles(path), 1)
+    ]
+
+
+def _frame(
+    header: Header, path: Path, stamped: tuple[int, int], fault: str, index: int | None
+) -> Frame:
     text, number, dataset = header.text, header.number, header.dataset
     position = header.numbers("ImagePositionPatient")
     orientation = header.numbers("ImageOrientationPatient")
     pixel_mm = header.numbers("PixelSpacing")
-    if (len(position), len(orientation), len(pixel_mm)) != (3, 6, 2):
-        raise Unwanted("an image without a position, orientation or pixel size")
+    placed = (len(position), len(orientation), len(pixel_mm)) == (3, 6, 2)
+    if index is not None and "PerFrameFunctionalGroupsSequence" not in dataset:
+        placed = False  # one position says nothing of where the other frames lie
+    if not placed:
+        if index is None:
+            raise Unwanted("an image without a position, orientation or pixel size")
+        position, orientation = NO_GEOMETRY[:2]
+        pixel_mm = pixel_mm if len(pixel_mm) == 2 else NO_GEOMETRY[2]
 
     image_type = header.image_type()
     component = header.private(*GE_COMPONENT)
     timer = header.private(*SIEMENS_TIME_AFTER_START) or header.private(*GE_RTIA_TIMER)
     acquired = (_seconds(text("AcquisitionDateTime")[8:]), _seconds(text("AcquisitionTime")))
     identity = ("PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID")
-    size, modified = stamp(path)
     return Frame(
         path=path,
-        stamp=(size, modified),
-        fault=_pixel_fault(dataset, size) or _rescale_fault(header),
-        uid=text("SOPInstanceUID"),
+        stamp=stamped,
+        fault=fault or _rescale_fault(header),
+        uid=text("SOPInstanceUID") + ("" if index is None else f"#{index + 1}"),
         study=digest(*map(text, identity)),
         series=text("SeriesInstanceUID"),
         series_number=number("SeriesNumber"),
@@ -189,6 +196,8 @@ def _classic_frame(header: _Header, path: Path) -> Frame:
         temporal_position=number("TemporalPositionIdentifier"),
         acquisition_number=number("AcquisitionNumber"),
         instance_number=number("InstanceNumber"),
+        index=index,
+        placed=placed,
     )
 
 
@@ -197,15 +206,15 @@ def _seconds(text: str) -> float | None:
     return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3]) if match else None
 
 
-def _pixel_fault(dataset: pydicom.Dataset, size: int) -> str:
+def _pixel_fault(dataset: pydicom.Dataset, count: int, size: int) -> str:
     syntax = dataset.file_meta.TransferSyntaxUID
     if not _can_decode(syntax):
-        return f"is stored as {syntax.name}: install python-gdcm, or export it uncompressed"
+        return f"is stored as {syntax.name}, which cannot be decoded: export it uncompressed"
     if syntax.is_compressed or syntax.is_deflated:
         return ""
     pixels = dataset.get_item(_TAG["PixelData"], keep_deferred=True)
     assert isinstance(pixels, pydicom.dataelem.RawDataElement)
-    needed = dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8
+    needed = count * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8
     held = min(pixels.length, size - pixels.value_tell)
     if held < needed:
         return f"is cut short, with {held:,} of {needed:,} pixel bytes: copy it again or remove it"
@@ -214,7 +223,7 @@ def _pixel_fault(dataset: pydicom.Dataset, size: int) -> str:
     return ""
 
 
-def _rescale_fault(header: _Header) -> str:
+def _rescale_fault(header: Header) -> str:
     for name in ("RescaleSlope", "RescaleIntercept"):
         if header.text(name) and header.number(name) is None:
             return f"has a {name} that is not a number: export it again"

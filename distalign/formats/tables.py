@@ -1,0 +1,54 @@
+"""Delimited text, as people and spreadsheets save it."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from distalign.errors import UsageError
+from distalign.formats.files import replacing
+
+DELIMITERS = ",;\t|"
+
+
+def read_table(path: Path, columns: Sequence[str]) -> dict[int, dict[str, str]]:
+    """The rows under the header that has these columns, by line number, with lower-case keys.
+
+    The header decides the delimiter, so decimal commas below it cannot mislead.
+    """
+    try:
+        text = path.read_text("utf-8-sig", "surrogateescape")
+        for delimiter in DELIMITERS:
+            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+            rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+            for _, row in rows:
+                header = [cell.casefold() for cell in row]
+                if set(columns) <= set(header):
+                    return {
+                        line: dict(zip(header, cells + [""] * len(header), strict=False))
+                        for line, cells in rows
+                        if any(cells) and [cell.casefold() for cell in cells] != header
+                    }
+    except (OSError, csv.Error) as error:
+        raise UsageError(f"cannot read {path}: {error}") from error
+    raise UsageError(f"{path} needs a header row with {' and '.join(columns)}, saved as UTF-8 CSV")
+
+
+def write_text_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
+    """Write cells that a spreadsheet will not take for formulas, numbers or dates."""
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8-sig", errors="surrogateescape", newline="") as file,
+    ):
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_as_text, row) for row in rows)
+
+
+def plain_text(cell: str) -> str:
+    """A cell without the mark that keeps it text."""
+    return cell.removeprefix("'")
+
+
+def _as_text(cell: str) -> str:
+    return cell if not cell or cell[0].isalpha() or cell[0] in "/\\" else f"'{cell}"
