@@ -123,7 +123,8 @@ def _frames(header: Header, path: Path) -> list[Frame]:
     stamped = stamp(path)
     fault = _pixel_fault(header.dataset, count, stamped[0])
     described = "PerFrameFunctionalGroupsSequence" in header.dataset
-    if count > 1 or described:
+    # Some tools add functional groups to classic files, whose own fields still hold.
+    if count > 1 or (described and not header.text("ImagePositionPatient")):
         if fault and not described:  # nothing supports the number that it claims
             count = 1
         each = enumerate(frame_headers(header, count))
