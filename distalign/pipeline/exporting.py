@@ -1,69 +1,142 @@
-"""Results to the files that viewers open."""
+"""Results to the files that viewers and planning systems open."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 
-from distalign.errors import DataError, UsageError
-from distalign.formats.files import replacing
-from distalign.formats.nifti import write_nifti
+from distalign.errors import UsageError
+from distalign.formats.writers.picture import Picture
+from distalign.formats.writers.table import write_table
+from distalign.pipeline.export_content import Stacked
+from distalign.pipeline.export_folder import exporting_to
 from distalign.pipeline.graph import Graph
 from distalign.pipeline.outcome import Listener, Outcome
 from distalign.pipeline.runner import run
 from distalign.pipeline.subjects import Place, datasets
 from distalign.store.layout import check_name
 from distalign.store.location import Location
-from distalign.store.reading import open_subject, reading, subject_names
+from distalign.store.reading import open_subject, subject_names
 
 Results = Place | xr.Dataset | xr.DataTree | Mapping[str, xr.Dataset]
+Opener = Callable[[], xr.Dataset]
 
-_RECORD = "distalign.json"
+FORMATS = ("nifti", "nrrd", "dicom", "ome-zarr", "csv")
 
 
 def export_results(
-    results: Results, output: Place, format: str, listener: Listener
+    results: Results,
+    output: Place,
+    format: str,
+    listener: Listener,
+    *,
+    split: bool = False,
+    originals: Place | None = None,
 ) -> dict[str, Outcome]:
-    """Write each subject's volumes to a folder of its own."""
+    """Write each subject's results to a folder of its own.
+
+    `split` gives a file for each bin or volume. `originals` is the folder of DICOM files whose
+    patient and study a DICOM export takes on.
+    """
     folder = Location.of(output)
-    if format != "nifti":
-        raise UsageError(f"format is {format!r}; choose from nifti")
+    if format not in FORMATS:
+        raise UsageError(f"format is {format!r}; choose from {', '.join(FORMATS)}")
+    if split and format == "csv":
+        raise UsageError("split has no effect on csv, which holds no volumes")
+    if originals is not None and format != "dicom":
+        raise UsageError("originals has no effect unless the format is dicom")
     if folder.path is None or folder.path.is_file():
         raise UsageError(f"{folder} is not a folder")
+    inputs = [] if originals is None else [Location.of(originals)]
     if isinstance(results, xr.Dataset | xr.DataTree | Mapping):
         openers = {name: partial(one.copy) for name, one in datasets(results).items()}
     else:
-        store = Location.of(results)
-        if folder.within(store):
-            raise UsageError(f"the output {folder} would change the input {store}")
+        inputs.append(store := Location.of(results))
         openers = {k: partial(open_subject, store / k) for k in subject_names(store, "results")}
+    for given in inputs:
+        if any((folder / name).within(given) for name in openers):
+            raise UsageError(f"the output {folder} would change the input {given}")
+    index = None
+    if originals is not None:
+        from distalign.formats.writers.dicom_originals import Originals
+
+        listener.noted("reading the headers of the originals")
+        index = Originals(Path(inputs[0].url))
 
     def job(name: str, root: Path) -> Graph:
+        original = None
+        if index is not None:
+            # A task carries only a path, so no patient's fields pass through a scheduler.
+            subject = Stacked(openers[name]())
+            original = index.file_of(subject.instances, subject.affine)
         graph = Graph()
-        graph.add(_export, openers[name], root / check_name(name))
+        graph.add(_export, openers[name], root / check_name(name), format, split, original)
         return graph
 
     return run({name: partial(job, name, folder.path) for name in openers}, listener)
 
 
-def _export(open: Callable[[], xr.Dataset], folder: Path) -> Outcome:
-    result = open()
-    target, record = folder / "volumes.nii.gz", folder / _RECORD
-    if target.exists() and not record.exists():
-        raise DataError(f"{target} exists and distalign did not write it; choose another folder")
-    with reading():
-        volumes = result["volumes"].variable.compute(scheduler="synchronous").values
-    with replacing(record) as draft:
-        kept = ("summary", "quality", "compensated", "reference_slice", "settings")
-        draft.write_text(json.dumps({key: result.attrs[key] for key in kept}, indent=1))
-    verdict = result.attrs["quality"]["verdict"]
-    with replacing(target) as draft:
-        write_nifti(
-            draft, volumes, np.array(result.attrs["affine"]), description=f"distalign {verdict}"
-        )
-    return Outcome("done", f"{target} (verdict: {verdict})")
+def _export(open: Opener, folder: Path, format: str, split: bool, original: Path | None) -> Outcome:
+    subject = Stacked(open())
+    about, remarks = subject.record(), subject.remarks()
+    if format == "dicom":
+        about["anonymous"] = original is None
+        remarks.append("filed with its study" if original else "anonymous, without the originals")
+    if format == "ome-zarr":
+        remarks.append("its orientation is only in the attribute distalign.affine")
+    with exporting_to(folder, format, about) as draft:
+        if format == "csv":
+            write_table(draft / "frames.csv", subject.frames())
+        elif format == "dicom":
+            _write_series(draft / "dicom", subject, folder.name, original)
+        else:
+            write = _writer(format)
+            for picture in subject.pictures():
+                for part in picture.split() if split else [picture]:
+                    write(draft, part)
+        names = sorted(path.name for path in draft.iterdir())
+    main = next((name for name in names if name.startswith(("volume", "bin"))), names[0])
+    others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+    return Outcome("done", f"{folder / main}{others} ({'; '.join(remarks)})")
+
+
+def _writer(format: str) -> Callable[[Path, Picture], None]:
+    """Each is imported on demand, since their libraries are slow to load."""
+    if format == "nifti":
+        from distalign.formats.writers.nifti import write_nifti
+
+        return write_nifti
+    if format == "nrrd":
+        from distalign.formats.writers.nrrd import write_nrrd
+
+        return write_nrrd
+    return _write_ome
+
+
+def _write_ome(folder: Path, picture: Picture) -> None:
+    from distalign.store.ome import write_ome
+
+    write_ome(
+        Location.of(folder / f"{picture.name}.ome.zarr"),
+        picture.runs(),
+        picture.shape,
+        picture.dtype,
+        picture.affine,
+        name=f"distalign {picture.label}",
+        attributes={"volumes": [str(label) for _, label in picture.items]},
+    )
+
+
+def _write_series(folder: Path, subject: Stacked, name: str, original: Path | None) -> None:
+    from distalign.formats.writers.dicom import write_dicom
+    from distalign.formats.writers.dicom_originals import study_of
+    from distalign.formats.writers.dicom_study import Study
+
+    study = study_of(original) if original else Study.anonymous(name)
+    volumes, *projections = subject.pictures()
+    write_dicom(folder, volumes, study, about=subject.about_image)
+    for earlier, projection in enumerate(projections, len(volumes.items)):
+        write_dicom(folder, projection, study, earlier)

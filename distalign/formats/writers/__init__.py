@@ -1,0 +1,1 @@
+"""Pixels with an affine and labels, to other programs' files. Nothing here knows stacking."""

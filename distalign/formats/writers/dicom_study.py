@@ -1,0 +1,82 @@
+"""The patient and study that exported series are filed under."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+# DICOM wants these present, and lets them be empty.
+_MAY_BE_EMPTY = """
+    PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime ReferringPhysicianName
+    StudyID AccessionNumber PatientPosition PositionReferenceIndicator Manufacturer ScanOptions
+    MRAcquisitionType RepetitionTime EchoTime EchoTrainLength
+"""
+# Text fields only, so that their bytes can be copied whatever the encoding of the file.
+_IF_GIVEN = """
+    SpecificCharacterSet IssuerOfPatientID OtherPatientNames PatientAge PatientSize PatientWeight
+    StudyInstanceUID StudyDescription FrameOfReferenceUID InstitutionName ManufacturerModelName
+    BodyPartExamined Laterality ScanningSequence SequenceVariant SequenceName InversionTime
+    MagneticFieldStrength ImagingFrequency ImagedNucleus FlipAngle PixelBandwidth ReceiveCoilName
+    SliceThickness SeriesNumber
+"""
+INHERITED = (_MAY_BE_EMPTY + _IF_GIVEN).split()
+
+
+def new_uid() -> str:
+    """A UID from a random UUID, which needs no registered root."""
+    return f"2.25.{uuid.uuid4().int}"
+
+
+@dataclass(frozen=True)
+class Study:
+    """The fields that all of a subject's series share."""
+
+    fields: Mapping[str, Any] = field(repr=False)  # a log must not show them
+    first_series: int  # the number of the first series that we add
+    source_class: str | None  # the SOP class of the originals; None if anonymous
+
+    @classmethod
+    def anonymous(cls, subject: str) -> Study:
+        """A new patient, whose ID cannot meet that of another cohort's subject of this name."""
+        name = re.sub(r"[^A-Za-z0-9_.-]", "_", subject)[:40]
+        now = datetime.now()
+        own = {
+            "PatientName": f"ANONYMOUS^{name}",
+            "PatientID": f"ANON-{uuid.uuid4().hex[:11]}",
+            "StudyInstanceUID": new_uid(),
+            "StudyDescription": "Anonymous: exported without the original files",
+            "StudyDate": f"{now:%Y%m%d}",
+            "StudyTime": f"{now:%H%M%S}",
+            "StudyID": "1",
+            "FrameOfReferenceUID": new_uid(),
+        }
+        return cls(_completed({}) | own, 1, None)
+
+    @classmethod
+    def inherited(cls, original: Mapping[str, bytes], source_class: str) -> Study:
+        """The study of an original, from the bytes of those `INHERITED` fields that it fills."""
+        fields = _completed(original)
+        number = fields.pop("SeriesNumber", b"").strip()
+        # Clear of the scanner's own numbers, and of an export from another of its series.
+        first = 10_000 * (int(number) % 100_000 + 1 if number.isdigit() else 1)
+        return cls(fields, first, source_class)
+
+
+def _completed(given: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Fields that meet the conditions of a classic MR image, even where the original does not."""
+    fields = dict.fromkeys(_MAY_BE_EMPTY.split(), b"")
+    fields |= {"ScanningSequence": b"RM", "SequenceVariant": b"NONE", "FrameOfReferenceUID": b""}
+    fields |= given
+    fields["FrameOfReferenceUID"] = fields["FrameOfReferenceUID"] or new_uid().encode()
+    inversion = fields.pop("InversionTime", b"")
+    if b"IR" in fields["ScanningSequence"]:
+        fields["InversionTime"] = inversion
+    if {b"CG", b"PPG"} & set(fields["ScanOptions"].strip().split(b"\\")):
+        fields["TriggerTime"] = b""  # a volume's slices come from many moments
+    if "BodyPartExamined" not in fields:
+        fields.setdefault("Laterality", b"")
+    return fields

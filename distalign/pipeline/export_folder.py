@@ -1,0 +1,98 @@
+"""A subject's export folder, in which only files that we wrote are ever replaced.
+
+`distalign.json` lists each format's files with their sizes and modification times.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from distalign.errors import DataError
+from distalign.formats.files import replacing
+
+RECORD = "distalign.json"
+
+
+@contextmanager
+def exporting_to(folder: Path, format: str, about: Mapping[str, Any]) -> Iterator[Path]:
+    """An empty folder whose contents, if all goes well, replace our export of this format."""
+    _replaceable(folder, format, ())  # refuse before the work, where that can be known
+    for abandoned in folder.glob(f".unfinished-{format}-*"):
+        shutil.rmtree(abandoned)
+    work = folder / f".unfinished-{format}-{uuid.uuid4().hex[:8]}"
+    new, old = work / "new", work / "old"
+    new.mkdir(parents=True)
+    old.mkdir()
+    try:
+        yield new
+        if not old.exists():
+            raise DataError(f"another {format} export to {folder} began meanwhile; run one only")
+        names = sorted(path.name for path in new.iterdir())
+        earlier, files = _replaceable(folder, format, names), _stamps(new, names)
+        # If we are killed between the moves, the next export must know both sets as ours.
+        _record(folder, format, {"complete": False, "files": files, "earlier": earlier})
+        for name in {*names, *_tops(earlier)}:
+            if (folder / name).exists():
+                (folder / name).rename(old / name)
+        for name in names:
+            (new / name).rename(folder / name)
+        _record(folder, format, {**about, "complete": True, "files": files})
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _replaceable(folder: Path, format: str, names: Iterable[str]) -> dict[str, str]:
+    """The files of our earlier export, if nothing else is among them or in the way of `names`."""
+    entry = _exports(folder).get(format, {})
+    files, earlier = entry.get("files", {}), entry.get("earlier", {})
+    found = _stamps(folder, {*names, *_tops(files), *_tops(earlier)})
+    for name, stamp in found.items():
+        if stamp not in (files.get(name), earlier.get(name)):
+            raise _not_ours(folder / name)
+    return found
+
+
+def _tops(files: Iterable[str]) -> set[str]:
+    # A record is only a file, so it is never trusted to lead out of its folder.
+    return {name.partition("/")[0] for name in files} - {"", ".", ".."}
+
+
+def _stamps(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    """The size and modification time of each file at or below these names."""
+    stamps: dict[str, str] = {}
+    for name in sorted(names):
+        path = folder / name
+        if path.is_dir() and not path.is_symlink():
+            stamps |= _stamps(folder, (f"{name}/{inner.name}" for inner in path.iterdir()))
+        elif os.path.lexists(path):
+            status = path.lstat()
+            stamps[name] = f"{status.st_size} {status.st_mtime_ns}"
+    return stamps
+
+
+def _exports(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / RECORD).read_bytes())["exports"])
+    except FileNotFoundError:
+        return {}
+    except (ValueError, KeyError, TypeError):
+        raise _not_ours(folder / RECORD) from None
+
+
+def _record(folder: Path, format: str, entry: Mapping[str, Any]) -> None:
+    with replacing(folder / RECORD) as draft:
+        draft.write_text(json.dumps({"exports": _exports(folder) | {format: entry}}, indent=1))
+
+
+def _not_ours(path: Path) -> DataError:
+    return DataError(
+        f"{path} exists and distalign did not write it, or it has changed since; "
+        "move it, or choose another folder"
+    )
