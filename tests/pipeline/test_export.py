@@ -219,10 +219,14 @@ def test_a_real_scan_gives_valid_dicom(cli, public_data, tmp_path):
     assert outcome.status == "done", outcome.message
     assert_valid(tmp_path / name)
     files = {one.SOPInstanceUID: one for one in map(pydicom.dcmread, folder.glob("*.dcm"))}
-    volumes = xr.open_zarr(store, group=name, consolidated=False)["volumes"]
-    assert len(list(tmp_path.glob("*/dicom/*"))) == len(volumes)
+    result = xr.open_zarr(store, group=name, consolidated=False).compute()
+    assert len(list(tmp_path.glob("*/dicom/*"))) == result.sizes["volume"]
     for ours in map(pydicom.dcmread, sorted(tmp_path.glob("*/dicom/volume-0007/*"))):
-        theirs = files[ours.SourceImageSequence[0].ReferencedSOPInstanceUID]
+        number = ours.InstanceNumber - 1
+        theirs = files[result["instance"].values[number, result["source"].values[7, number]]]
+        assert theirs.SOPInstanceUID in str(
+            [ours.get("ImageComments"), *ours.get("SourceImageSequence", [])][-1]
+        )
         np.testing.assert_array_equal(ours.pixel_array, theirs.pixel_array)
         for keyword in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing"):
             np.testing.assert_allclose(ours.get(keyword), theirs.get(keyword), atol=0.01)

@@ -14,7 +14,7 @@ from pydicom.uid import MRImageStorage
 from distalign import __version__
 from distalign.errors import DataError
 from distalign.formats.writers.dicom_encoding import Encoded, decimal, encode, write_instance
-from distalign.formats.writers.dicom_study import Study, new_uid
+from distalign.formats.writers.dicom_study import Study, is_legal, new_uid
 from distalign.formats.writers.picture import Picture
 from distalign.geometry import spacing
 
@@ -112,8 +112,10 @@ def _place(affine: np.ndarray, number: int) -> Encoded:
 def _provenance(study: Study, instance: str, comment: str) -> Encoded:
     fields: dict[str, Any] = {"ImageComments": comment} if comment else {}
     # A reference would lead from an anonymous series back to the patient.
-    if instance and study.source_class:
-        uid, _, frame = instance.partition("#")
+    uid, _, frame = instance.partition("#") if study.source_class else ("", "", "")
+    if uid and not is_legal(uid):
+        fields["ImageComments"] = f"{comment} (source {instance})".strip()
+    elif uid:
         source = {"ReferencedSOPClassUID": study.source_class, "ReferencedSOPInstanceUID": uid}
         if frame and study.source_class != MRImageStorage:  # a mosaic's tiles are not frames
             source["ReferencedFrameNumber"] = frame

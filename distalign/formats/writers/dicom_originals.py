@@ -13,12 +13,12 @@ from pydicom.filereader import read_partial
 from pydicom.tag import Tag
 
 from distalign.errors import DataError, UsageError
-from distalign.formats.writers.dicom_study import INHERITED, Study
+from distalign.formats.writers.dicom_study import INHERITED, Study, is_legal
 from distalign.scan import digest
 
 # Not the frame of reference: some anonymisers give every file its own.
 _IDENTITY = ("PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID")
-_INDEXED = ("SOPInstanceUID", "ImagePositionPatient", *_IDENTITY)
+_INDEXED = ("SOPInstanceUID", "ImagePositionPatient", "FrameOfReferenceUID", *_IDENTITY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,7 @@ class _File:
     path: str
     identity: str  # a digest of the patient and the study
     position: bytes
+    legal: bool  # whether its frame of reference has a legal UID
 
 
 class Originals:
@@ -53,7 +54,8 @@ class Originals:
         except Exception:  # not DICOM, or damaged: a subject that needs it finds it absent
             return
         identity = digest(*(_text(fields.get(keyword, b"")) for keyword in _IDENTITY))
-        file = _File(str(path), identity, fields.get("ImagePositionPatient", b""))
+        legal = is_legal(_text(fields.get("FrameOfReferenceUID", b"")))
+        file = _File(str(path), identity, fields.get("ImagePositionPatient", b""), legal)
         self._files.setdefault(_text(fields.get("SOPInstanceUID", b"")), []).append(file)
 
     def file_of(self, instances: np.ndarray, affine: np.ndarray) -> Path:
@@ -79,7 +81,7 @@ class Originals:
             # A single-frame file states its place at the top of its header.
             for uid in set(column) & self._files.keys() - {""}:
                 _check_place(self._files[uid][0], affine, number)
-        return Path(self._files[uids[0]][0].path)
+        return Path(max((self._files[uid][0] for uid in uids), key=lambda file: file.legal).path)
 
 
 def study_of(original: Path) -> Study:

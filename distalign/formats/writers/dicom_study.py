@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from pydicom.uid import RE_VALID_UID
+
 # DICOM wants these present, and lets them be empty.
 _MAY_BE_EMPTY = """
     PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime ReferringPhysicianName
@@ -29,6 +31,11 @@ INHERITED = (_MAY_BE_EMPTY + _IF_GIVEN).split()
 def new_uid() -> str:
     """A UID from a random UUID, which needs no registered root."""
     return f"2.25.{uuid.uuid4().int}"
+
+
+def is_legal(uid: str) -> bool:
+    """Some anonymisers write UIDs with leading zeros, which strict importers refuse."""
+    return len(uid) <= 64 and bool(RE_VALID_UID.match(uid))
 
 
 @dataclass(frozen=True)
