@@ -8,54 +8,73 @@ from typing import Any
 
 import xarray as xr
 
+from distalign.errors import UsageError
 from distalign.pipeline.exporting import Results, export_results
 from distalign.pipeline.importing import import_cohort
 from distalign.pipeline.outcome import Outcome, Quiet
 from distalign.pipeline.reporting import write_report
 from distalign.pipeline.stacking import stack_in_memory, stack_to_store
 from distalign.pipeline.subjects import Input, Place
-from distalign.settings import StackSettings
+from distalign.settings import (
+    ExportSettings,
+    ImportSettings,
+    RunSettings,
+    Settings,
+    StackSettings,
+    divided,
+)
 from distalign.store.location import Location
 from distalign.store.reading import open_subject
 
 
-def import_scans(sources: Input, output: Place, *, overwrite: bool = False) -> xr.DataTree:
-    """Add scanner files, or xarray subjects, to the cohort store `output`; return them, lazily."""
-    return _tree(import_cohort(sources, output, overwrite, Quiet()), output)
+def import_scans(sources: Input, output: Place, **settings: Any) -> xr.DataTree:
+    """Add scanner files, or xarray subjects, to the cohort store `output`; return them, lazily.
+
+    `settings` are `order`, `interval`, `names` and `overwrite`, as on the command line.
+    """
+    options, how = _settings(settings, ImportSettings)
+    return _tree(import_cohort(sources, output, how.overwrite, Quiet(), options), output)
 
 
-def stack(
-    cohort: Input, output: Place | None = None, *, overwrite: bool = False, **settings: Any
-) -> xr.Dataset | xr.DataTree:
+def stack(cohort: Input, output: Place | None = None, **settings: Any) -> xr.Dataset | xr.DataTree:
     """Stack each subject's slices into 4D volumes.
 
     `cohort` is a cohort store, scanner files, one subject's Dataset, or a DataTree or mapping of
     subjects. A Dataset gives a Dataset, and anything else a DataTree with a child for each
     subject. Pixels are lazy; with `output` they are also written to that results store.
-    `settings` are the fields of `distalign.settings.StackSettings`.
+    `settings` are the command line's, such as `method`, `bins`, `compensate` and `overwrite`.
 
     A subject that cannot be stacked is left out with a warning, and its message is kept in the
     tree's `errors` attribute. If no subject can be, the first one's error is raised.
     """
-    chosen = StackSettings.of(settings)
+    chosen, options, how = _settings(settings, StackSettings, ImportSettings)
     if output is None:
-        outcomes = stack_in_memory(cohort, chosen, Quiet())
+        outcomes = stack_in_memory(cohort, Quiet(), chosen, options)
     else:
-        outcomes = stack_to_store(cohort, output, chosen, overwrite, Quiet())
+        outcomes = stack_to_store(cohort, output, Quiet(), chosen, options, how)
     tree = _tree(outcomes, output)
     return (
         next(iter(tree.children.values())).to_dataset() if isinstance(cohort, xr.Dataset) else tree
     )
 
 
-def export(results: Results, output: Place, *, format: str = "nifti") -> None:
-    """Write each subject's volumes under `output/SUBJECT/`."""
-    _succeeded(export_results(results, output, format, Quiet()))
+def export(results: Results, output: Place, **settings: Any) -> None:
+    """Write each subject's results under `output/SUBJECT/`.
+
+    `settings` are `format`, `split` and `originals`, as on the command line.
+    """
+    _succeeded(export_results(results, output, Quiet(), *divided(settings, ExportSettings)))
 
 
 def report(results: Results, output: Place) -> None:
     """Write the results' report, one page of HTML, to the file `output`."""
     write_report(results, output)
+
+
+def _settings(values: Mapping[str, Any], *kinds: type[Settings]) -> list[Any]:
+    if values.get("dry_run"):
+        raise UsageError("dry_run belongs to the command line, which can show the plan")
+    return divided(values, *kinds, RunSettings)
 
 
 def _succeeded(outcomes: Mapping[str, Outcome]) -> list[str]:

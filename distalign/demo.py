@@ -8,21 +8,19 @@ import numpy as np
 from dask.system import CPU_COUNT
 
 from distalign.cluster.connect import local_cluster
+from distalign.commands import COMMANDS, Outcomes
 from distalign.errors import UsageError
 from distalign.phantoms import torso
-from distalign.pipeline.exporting import export_results
 from distalign.pipeline.importing import import_cohort
-from distalign.pipeline.outcome import Listener, Outcome, Quiet
-from distalign.pipeline.stacking import stack_to_store
+from distalign.pipeline.outcome import Listener, Quiet
 from distalign.reporting.picture import draw_before_and_after
-from distalign.settings import StackSettings
 from distalign.store.location import Location
 from distalign.store.reading import open_subject
 
 _PROTOCOLS = ("interleaved", "gated", "sequential")
 
 
-def demo(output: str, listener: Listener) -> dict[str, Outcome]:
+def demo(output: str, listener: Listener) -> Outcomes:
     """Make a phantom cohort under `output`, stack it on a local cluster, and show the result."""
     folder = Path(output)
     cohort, results = folder / "phantoms.zarr", folder / "results.zarr"
@@ -36,9 +34,9 @@ def demo(output: str, listener: Listener) -> dict[str, Outcome]:
     }
     import_cohort({name: one.dataset for name, one in phantoms.items()}, cohort, True, Quiet())
     with local_cluster(min(len(phantoms), CPU_COUNT)):
-        outcomes = stack_to_store(cohort, results, StackSettings(), True, listener)
-        exported = export_results(results, folder / "nifti", "nifti", Quiet())
-    if errors := {k: v for k, v in (exported | outcomes).items() if v.status == "error"}:
+        outcomes = COMMANDS["stack"].run([str(cohort)], str(results), {"overwrite": True}, listener)
+        exported = COMMANDS["export"].run([str(results)], str(folder / "nifti"), {}, Quiet())
+    if errors := {k: v for k, v in {**exported, **outcomes}.items() if v.status == "error"}:
         return errors
 
     stacked = {name: open_subject(Location.of(results) / name) for name in phantoms}

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import math
+import os
+from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, Self
+from pathlib import Path
+from typing import Any
 
 from distalign.errors import UsageError
 
 PAPER_METHODS = ("wks", "hks", "rw")
+ORDERS = tuple(
+    order + way
+    for order in ("interleaved", "odd-even", "sequential")
+    for way in ("", "-descending")
+)
+FORMATS = ("nifti", "nrrd", "dicom", "ome-zarr", "csv")
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,10 @@ class Option:
 
     def checked(self, name: str, value: Any) -> Any:
         """The value as a plain Python one, if it is allowed."""
+        if self.kind is Path:
+            if not isinstance(value, str | os.PathLike) or not Path(value).exists():
+                raise UsageError(f"{name} is {value!r}, which does not exist")
+            return os.fspath(value)
         if self.choices:
             if value not in self.choices:
                 raise UsageError(f"{name} is {value!r}; choose from {', '.join(self.choices)}")
@@ -60,13 +73,6 @@ class Settings:
             if f.default is not MISSING
         }
 
-    @classmethod
-    def of(cls, values: dict[str, Any]) -> Self:
-        """Settings from keywords, with a clear error for one that does not exist."""
-        if unknown := sorted(values.keys() - cls.options().keys()):
-            raise UsageError(f"no setting {unknown[0]!r}; there are {', '.join(cls.options())}")
-        return cls(**values)
-
     def __post_init__(self) -> None:
         for name, (about, default) in self.options().items():
             value = getattr(self, name)
@@ -83,6 +89,58 @@ class Settings:
     def record(self) -> dict[str, Any]:
         """The settings as they are stored."""
         return asdict(self)
+
+
+@dataclass(frozen=True)
+class RunSettings(Settings):
+    """How a store is filled. They do not change results, and are not stored."""
+
+    overwrite: bool = option(False, bool, "redo subjects that the output already holds")
+    dry_run: bool = option(False, bool, "show what would be done, and write nothing")
+
+
+@dataclass(frozen=True)
+class ImportSettings(Settings):
+    """What a user can say about scanner files. `names` is a path, so they are not stored."""
+
+    order: str | None = option(
+        None, str, "the order of acquisition, for files that carry no times", choices=ORDERS
+    )
+    interval: float | None = option(
+        None, float, "seconds from one image to the next, with order", least=0.001, most=60
+    )
+    names: str | None = option(None, Path, "a CSV with the columns subject and folder")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.order is None) != (self.interval is None):
+            raise UsageError("order and interval go together: give both")
+
+
+@dataclass(frozen=True)
+class ExportSettings(Settings):
+    """What to export."""
+
+    format: str = option("nifti", str, "the kind of file", choices=FORMATS)
+    split: bool = option(False, bool, "a file for each bin or volume")
+    originals: str | None = option(
+        None, Path, "for dicom: the folder of scanner files whose patient and study it joins"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.split and self.format == "csv":
+            raise UsageError("split has no effect on csv, which holds no volumes")
+        if self.originals is not None and self.format != "dicom":
+            raise UsageError("originals has no effect unless the format is dicom")
+
+
+def divided(values: Mapping[str, Any], *kinds: type[Settings]) -> list[Any]:
+    """Keywords as one object of each kind, with a clear error for one that none of them has."""
+    known = [name for kind in kinds for name in kind.options()]
+    if unknown := sorted(values.keys() - known):
+        raise UsageError(f"no setting {unknown[0]!r}; there are {', '.join(known) or 'none'}")
+    return [kind(**{k: v for k, v in values.items() if k in kind.options()}) for kind in kinds]
 
 
 def _paper(default: Any, kind: type, help: str, **limits: Any) -> Any:

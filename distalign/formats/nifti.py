@@ -1,4 +1,4 @@
-"""4D NIfTI files in, with their BIDS sidecars, and volumes out."""
+"""4D NIfTI files, with their BIDS sidecars."""
 
 from __future__ import annotations
 
@@ -32,33 +32,6 @@ from distalign.scan import Block, Scan, check_size, digest
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 MILLIMETRES = {"meter": 1000.0, "mm": 1.0, "micron": 1e-3, "unknown": 1.0}
 NOT_MAGNITUDE = re.compile(r"_(part-(phase|real|imag)(_|$)|(ph|real|imaginary)$)")
-
-
-def write_nifti(
-    path: Path,
-    volumes: np.ndarray,
-    affine: np.ndarray,
-    step_s: float | None = None,
-    description: str = "",
-) -> None:
-    """Write ([volume,] slice, row, col) voxels, whose affine is `[col, row, slice, 1]` to LPS mm.
-
-    Without `step_s`, the fourth axis is given no unit.
-    """
-    ras = LPS_TO_RAS @ affine
-    image = nib.Nifti1Image(volumes.T, ras, dtype=volumes.dtype)
-    image.set_sform(ras, "scanner")
-    axes = ras[:3, :3] / np.linalg.norm(ras[:3, :3], axis=0)
-    # A qform cannot hold shear, and a viewer that prefers it would misplace the voxels.
-    square = np.allclose(axes.T @ axes, np.eye(3), atol=1e-4)
-    image.set_qform(ras, "scanner" if square else "unknown")
-    header = image.header
-    header.set_dim_info(slice=2)
-    header.set_xyzt_units("mm", "sec" if step_s else None)
-    if step_s and volumes.ndim == 4:
-        header.set_zooms((*header.get_zooms()[:3], step_s))
-    header["descrip"] = description.encode("ascii", "replace")[:79]
-    image.to_filename(path)  # nibabel compresses at level 1
 
 
 def sidecar_of(path: Path) -> Path:

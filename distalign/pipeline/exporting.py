@@ -17,6 +17,7 @@ from distalign.pipeline.graph import Graph
 from distalign.pipeline.outcome import Listener, Outcome
 from distalign.pipeline.runner import run
 from distalign.pipeline.subjects import Place, datasets
+from distalign.settings import ExportSettings
 from distalign.store.layout import check_name
 from distalign.store.location import Location
 from distalign.store.reading import open_subject, subject_names
@@ -24,30 +25,12 @@ from distalign.store.reading import open_subject, subject_names
 Results = Place | xr.Dataset | xr.DataTree | Mapping[str, xr.Dataset]
 Opener = Callable[[], xr.Dataset]
 
-FORMATS = ("nifti", "nrrd", "dicom", "ome-zarr", "csv")
-
 
 def export_results(
-    results: Results,
-    output: Place,
-    format: str,
-    listener: Listener,
-    *,
-    split: bool = False,
-    originals: Place | None = None,
+    results: Results, output: Place, listener: Listener, settings: ExportSettings
 ) -> dict[str, Outcome]:
-    """Write each subject's results to a folder of its own.
-
-    `split` gives a file for each bin or volume. `originals` is the folder of DICOM files whose
-    patient and study a DICOM export takes on.
-    """
-    folder = Location.of(output)
-    if format not in FORMATS:
-        raise UsageError(f"format is {format!r}; choose from {', '.join(FORMATS)}")
-    if split and format == "csv":
-        raise UsageError("split has no effect on csv, which holds no volumes")
-    if originals is not None and format != "dicom":
-        raise UsageError("originals has no effect unless the format is dicom")
+    """Write each subject's results to a folder of its own."""
+    folder, originals = Location.of(output), settings.originals
     if folder.path is None or folder.path.is_file():
         raise UsageError(f"{folder} is not a folder")
     inputs = [] if originals is None else [Location.of(originals)]
@@ -73,7 +56,14 @@ def export_results(
             subject = Stacked(openers[name]())
             original = index.file_of(subject.instances, subject.affine)
         graph = Graph()
-        graph.add(_export, openers[name], root / check_name(name), format, split, original)
+        graph.add(
+            _export,
+            openers[name],
+            root / check_name(name),
+            settings.format,
+            settings.split,
+            original,
+        )
         return graph
 
     return run({name: partial(job, name, folder.path) for name in openers}, listener)

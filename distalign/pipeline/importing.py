@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from distalign.pipeline.graph import Graph
-from distalign.pipeline.import_settings import DEFAULTS, ImportSettings
 from distalign.pipeline.outcome import Listener, Outcome
 from distalign.pipeline.resume import fill_store, summary
 from distalign.pipeline.runner import run
 from distalign.pipeline.subjects import Input, Place, Subject, find_subjects
 from distalign.scan import Scan
+from distalign.settings import ImportSettings
 from distalign.store.cohort import scan_variables
 from distalign.store.location import Location
 from distalign.store.writing import SubjectWriter
@@ -24,7 +24,7 @@ def import_cohort(
     output: Place,
     overwrite: bool,
     listener: Listener,
-    options: ImportSettings = DEFAULTS,
+    options: ImportSettings = ImportSettings(),
 ) -> dict[str, Outcome]:
     """Add every subject of the input to the cohort store."""
     store = Location.of(output)
@@ -33,7 +33,10 @@ def import_cohort(
 
 
 def preview_import(
-    given: Input, output: Place | None, listener: Listener, options: ImportSettings = DEFAULTS
+    given: Input,
+    output: Place | None,
+    listener: Listener,
+    options: ImportSettings = ImportSettings(),
 ) -> dict[str, Outcome]:
     """What an import would make of each subject, from headers alone. Nothing is written."""
     store = None if output is None else Location.of(output)

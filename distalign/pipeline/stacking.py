@@ -21,7 +21,7 @@ from distalign.pipeline.resume import fill_store, summary
 from distalign.pipeline.runner import run
 from distalign.pipeline.subjects import Input, Place, Subject, find_subjects
 from distalign.scan import Scan
-from distalign.settings import PAPER_METHODS, StackSettings
+from distalign.settings import PAPER_METHODS, ImportSettings, RunSettings, StackSettings
 from distalign.stacking.analysis import analyse
 from distalign.stacking.solution import Solution, check_stackable, describe, match_batch, solve
 from distalign.store.cohort import scan_variables
@@ -33,21 +33,26 @@ _MATCHED_CELLS = 3_000_000  # entries of U in one task: some 0.2 s of work
 
 
 def stack_to_store(
-    given: Input, output: Place, settings: StackSettings, overwrite: bool, listener: Listener
+    given: Input,
+    output: Place,
+    listener: Listener,
+    settings: StackSettings,
+    options: ImportSettings,
+    how: RunSettings,
 ) -> dict[str, Outcome]:
     """Stack every subject of the input into a results store."""
     store = Location.of(output)
-    subjects = find_subjects(given, store, listener)
+    subjects = find_subjects(given, store, listener, options)
     planner = partial(_plan_stored, settings)
     outcomes = fill_store(
-        subjects, store, "results", planner, settings.record(), overwrite, listener
+        subjects, store, "results", planner, settings.record(), how.overwrite, listener
     )
     leave_report(store, outcomes, listener)
     return outcomes
 
 
 def stack_in_memory(
-    given: Input, settings: StackSettings, listener: Listener
+    given: Input, listener: Listener, settings: StackSettings, options: ImportSettings
 ) -> dict[str, Outcome]:
     """Stack every subject. Each outcome's value is its results, whose pixels are lazy."""
     scans: dict[str, Scan] = {}
@@ -58,7 +63,7 @@ def stack_in_memory(
         graph.add(_hand_back, _solve(graph, scans[name], settings))
         return graph
 
-    subjects = find_subjects(given, None, listener)
+    subjects = find_subjects(given, None, listener, options)
     outcomes = run({name: partial(job, name, one) for name, one in subjects.items()}, listener)
     for name, outcome in outcomes.items():
         if outcome.status == "done":

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from distalign.pipeline.import_settings import ImportSettings
 from distalign.scan import Scan, digest
+from distalign.settings import ImportSettings
 
 
 def with_stated_times(scan: Scan, options: ImportSettings) -> Scan:

@@ -13,12 +13,12 @@ import xarray as xr
 
 from distalign.errors import DataError, UsageError
 from distalign.formats.found import Found
-from distalign.pipeline.import_settings import DEFAULTS, ImportSettings
 from distalign.pipeline.names import choose_names
 from distalign.pipeline.outcome import Listener
 from distalign.pipeline.spreading import spread
 from distalign.pipeline.stated_times import with_stated_times
 from distalign.scan import Scan, digest
+from distalign.settings import ImportSettings
 from distalign.store.cohort import dataset_scan, stored_scan
 from distalign.store.location import Location
 from distalign.store.reading import subject_names
@@ -49,7 +49,10 @@ def datasets(given: xr.Dataset | xr.DataTree | Mapping[str, xr.Dataset]) -> dict
 
 
 def find_subjects(
-    given: Input, output: Location | None, listener: Listener, options: ImportSettings = DEFAULTS
+    given: Input,
+    output: Location | None,
+    listener: Listener,
+    options: ImportSettings = ImportSettings(),
 ) -> dict[str, Subject]:
     """The subjects of cohort stores, scanner files or xarray objects."""
     if isinstance(given, xr.Dataset | xr.DataTree | Mapping):

@@ -4,13 +4,12 @@ import pickle
 import nibabel as nib
 import numpy as np
 import pytest
-import SimpleITK as sitk
 
 from distalign.errors import DataError
-from distalign.formats.nifti import write_nifti
 from distalign.formats.survey import survey
 from distalign.geometry import LPS_TO_RAS
 from tests.formats.dicom_files import oblique_affine, pixels
+from tests.formats.nifti_files import write_nifti
 
 VOLUMES = np.random.default_rng(0).integers(0, 900, (5, 4, 16, 17), np.int16)
 AFFINE = oblique_affine()
@@ -22,24 +21,6 @@ def read(path, **sidecar):
     (found,) = survey([path]).found
     assert found.name == "a"
     return pickle.loads(pickle.dumps(found.scan))
-
-
-def test_simpleitk_reads_what_is_written(tmp_path):
-    write_nifti(tmp_path / "a.nii.gz", VOLUMES, AFFINE, 0.4, "test")
-    image = sitk.ReadImage(tmp_path / "a.nii.gz")
-    np.testing.assert_array_equal(sitk.GetArrayFromImage(image), VOLUMES, strict=True)
-    point = image.TransformIndexToPhysicalPoint((6, 5, 3, 1))
-    np.testing.assert_allclose(point, [*(AFFINE @ [6, 5, 3, 1])[:3], 0.4], atol=1e-4)
-
-
-@pytest.mark.parametrize("shear", [0, 1])
-def test_a_qform_is_written_only_without_shear(tmp_path, shear):
-    affine = AFFINE.copy()
-    affine[0, 2] += shear
-    write_nifti(tmp_path / "a.nii.gz", VOLUMES[0], affine)
-    image = nib.load(tmp_path / "a.nii.gz")
-    assert image.header["qform_code"] == 1 - shear
-    np.testing.assert_allclose(LPS_TO_RAS @ image.affine, affine, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])

@@ -12,8 +12,9 @@ import xarray as xr
 import distalign
 from distalign.errors import UsageError
 from distalign.pipeline import export_content
-from distalign.pipeline.exporting import FORMATS, export_results
+from distalign.pipeline.exporting import export_results
 from distalign.pipeline.outcome import Quiet
+from distalign.settings import FORMATS, ExportSettings
 from tests.formats.dicom_files import edit, write_series
 
 NAME = "山田^ファントム"
@@ -56,7 +57,9 @@ def originals(result, tmp_path):
 @pytest.fixture
 def export(tmp_path):
     def run(result, format="nifti", **options):
-        return export_results({"a": result}, tmp_path / "out", format, Quiet(), **options)["a"]
+        return export_results(
+            {"a": result}, tmp_path / "out", Quiet(), ExportSettings(format, **options)
+        )["a"]
 
     return run
 
@@ -215,7 +218,9 @@ def test_dciodvfy_finds_no_error(result, originals, export, out):
 def test_a_real_scan_gives_valid_dicom(cli, public_data, tmp_path):
     folder, store = public_data / "scanner/ge_cardiac_cine", tmp_path / "results.zarr"
     cli("stack", folder, "-o", store)
-    ((name, outcome),) = export_results(store, tmp_path, "dicom", Quiet(), originals=folder).items()
+    ((name, outcome),) = export_results(
+        store, tmp_path, Quiet(), ExportSettings("dicom", originals=folder)
+    ).items()
     assert outcome.status == "done", outcome.message
     assert_valid(tmp_path / name)
     files = {one.SOPInstanceUID: one for one in map(pydicom.dcmread, folder.glob("*.dcm"))}

@@ -5,11 +5,11 @@ import pytest
 import xarray as xr
 
 from distalign.errors import UsageError
-from distalign.formats.nifti import write_nifti
-from distalign.pipeline.import_settings import ImportSettings
 from distalign.pipeline.importing import import_cohort, preview_import
 from distalign.pipeline.outcome import Quiet
+from distalign.settings import ImportSettings
 from tests.formats.dicom_files import oblique_affine, write_series
+from tests.formats.nifti_files import write_nifti
 
 IMAGE = np.random.default_rng(0).integers(0, 900, (3, 2, 6, 7), np.int16)
 
