@@ -46,17 +46,18 @@ class Console(ExitStack):
         self.enter_context(self._bar)
 
     def progressed(self, name: str, share: float) -> None:
-        self._shares[name] = max(share, self._shares.get(name, 0))
         if self._bar:
+            self._shares[name] = max(share, self._shares.get(name, 0))
             self._bar.update(
                 self._task,
-                completed=sum(self._shares.copy().values()),
+                completed=self._done + sum(self._shares.copy().values()),
                 description=f"{self._verb} ({self._done} of {self._total} subjects done)",
             )
 
     def finished(self, name: str, outcome: Outcome) -> None:
         self._done += 1
-        self.progressed(name, 1)
+        self._shares.pop(name, None)
+        self.progressed("", 0)
         word = outcome.verdict or ("error" if outcome.status == "error" else "done")
         earlier = " (from an earlier run)" if outcome.status == "skipped" else ""
         print(

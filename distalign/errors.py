@@ -11,3 +11,7 @@ class UsageError(DistalignError):
 
 class DataError(DistalignError):
     """One subject or file cannot be used. Other subjects go on."""
+
+
+class RunError(DistalignError):
+    """The run cannot go on. What it finished is kept, and the same command resumes it."""

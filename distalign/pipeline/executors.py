@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 import dask.system
 import dask.threaded
 
+from distalign.errors import RunError, UsageError
 from distalign.pipeline.graph import Graph, Key
 
 if TYPE_CHECKING:
     from distributed import Client, Future
+
+_PACKAGES = ("distalign", "numpy", "scipy", "cv2", "xarray", "zarr")
 
 
 class Executor(Protocol):
@@ -56,16 +62,34 @@ class Cluster:
     """A Dask cluster, through its client."""
 
     def __init__(self, client: Client) -> None:
+        _check_versions(client)
         self._client = client
         self._lock = threading.Lock()
         self._closed = False
+        self._threads, self._counted = 0, -math.inf
         self._running: dict[Key, list[Future]] = {}
 
     def threads(self) -> int:
-        return sum(self._client.nthreads().values())
+        if time.monotonic() - self._counted > 1:  # workers come and go
+            with self._connected():
+                self._threads = sum(self._client.nthreads().values())
+            self._counted = time.monotonic()
+        return self._threads
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        """Tell the loss of the scheduler, which ends the run, from a subject's own error."""
+        try:
+            yield
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt) or self._client.status == "running":
+                raise
+            raise RunError(
+                "the scheduler has gone; run the same command again to resume"
+            ) from error
 
     def compute(self, graph: Graph, reached: Callable[[], None]) -> Any:
-        with self._lock:
+        with self._lock, self._connected():
             if self._closed:
                 raise CancelledError
             futures = self._client.get(graph.tasks, [*graph.milestones, graph.last], sync=False)
@@ -78,7 +102,8 @@ class Cluster:
         for future in futures[:-1]:
             future.add_done_callback(after_task)
         try:
-            return futures[-1].result()
+            with self._connected():
+                return futures[-1].result()
         finally:
             with self._lock:
                 del self._running[graph.last]
@@ -89,15 +114,34 @@ class Cluster:
         with self._lock:
             self._closed = True
             futures = [future for own in self._running.values() for future in own]
-        if futures:
+        if futures and self._client.status == "running":
             self._client.cancel(futures)
+
+
+def _check_versions(client: Client) -> None:
+    """Tasks are pickled, and a result must not depend on which worker computed it."""
+    found: Any = client.get_versions(packages=_PACKAGES)
+    ours = found["client"]["packages"]
+    others = {"the scheduler": found["scheduler"]} | {
+        f"worker {k}": v for k, v in found["workers"].items()
+    }
+    for who, theirs in others.items():
+        for package in ("python", "dask", *_PACKAGES):
+            here, there = ours.get(package), theirs["packages"].get(package)
+            parts = None if package == "distalign" else 2
+            if str(here).split(".")[:parts] != str(there).split(".")[:parts]:
+                raise UsageError(
+                    f"{who} has {package} {there or 'missing'} and this machine has {here}; "
+                    "install the same versions on both"
+                )
 
 
 def current_executor() -> Executor:
     """The current Dask client if there is one, else threads."""
     if distributed := sys.modules.get("distributed"):  # no client can exist before its import
         try:
-            return Cluster(distributed.Client.current())
+            client = distributed.Client.current()
         except ValueError:
-            pass
+            return Threads()
+        return Cluster(client)
     return Threads()

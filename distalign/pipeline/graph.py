@@ -3,17 +3,36 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from dask.task_spec import List, Task, TaskRef
+from dask.utils import format_bytes
 
+from distalign import __version__
+from distalign.errors import RunError
 from distalign.pipeline.threads import single_threaded
 from distalign.scan import Block, Scan
 
-Key = tuple[str, int]
+Key = tuple[str, str, int]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Estimates in bytes: the memory of the largest task, and the output before compression."""
+
+    memory: int = 0
+    disk: int = 0
+
+    @classmethod
+    def of_all(cls, needs: Collection[Needs]) -> Needs:
+        return cls(max((n.memory for n in needs), default=0), sum(n.disk for n in needs))
+
+    def __str__(self) -> str:
+        memory, disk = format_bytes(self.memory), format_bytes(self.disk)
+        return f"about {memory} of memory for each thread, and up to {disk} of disk"
 
 
 @dataclass
@@ -22,6 +41,7 @@ class Graph:
 
     tasks: dict[Key, Task] = field(default_factory=dict)
     milestones: set[Key] = field(default_factory=set)  # the tasks that progress is counted in
+    needs: Needs = Needs()
     _token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
@@ -30,9 +50,10 @@ class Graph:
 
     def add(self, function: Callable[..., Any], *arguments: Any, counts: bool = False) -> TaskRef:
         """Add a call. An argument may be another task, or a list of them."""
-        key = (f"{function.__name__.strip('_')}-{self._token}", len(self.tasks))
+        # The first part names the task's group, and a scheduler remembers every group it has seen.
+        key = (function.__name__.strip("_"), self._token, len(self.tasks))
         given = [List(*value) if isinstance(value, list) else value for value in arguments]
-        self.tasks[key] = Task(key, single_threaded, function, *given)
+        self.tasks[key] = Task(key, _as_planned, __version__, function, *given)
         if counts:
             self.milestones.add(key)
         return TaskRef(key)
@@ -48,6 +69,15 @@ class Graph:
             pixels = Task(None, _read, block) if alone else self.add(_read, block, after)
             for place, number in enumerate(block.slices):
                 yield number, Task(None, _take, pixels, place)
+
+
+def _as_planned(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Workers are checked when a run starts, but others may join it later."""
+    if version != __version__:
+        raise RunError(
+            f"a worker has distalign {__version__} and the client {version}; make them match"
+        )
+    return single_threaded(function, *arguments)
 
 
 def _read(block: Block, after: object = None) -> np.ndarray:

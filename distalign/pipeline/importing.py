@@ -13,7 +13,7 @@ from distalign.pipeline.resume import fill_store, summary
 from distalign.pipeline.runner import run
 from distalign.pipeline.subjects import Input, Place, Subject, find_subjects
 from distalign.scan import Scan
-from distalign.settings import ImportSettings
+from distalign.settings import ImportSettings, RunSettings
 from distalign.store.cohort import scan_variables
 from distalign.store.location import Location
 from distalign.store.writing import SubjectWriter
@@ -29,7 +29,7 @@ def import_cohort(
     """Add every subject of the input to the cohort store."""
     store = Location.of(output)
     subjects = find_subjects(given, store, listener, options)
-    return fill_store(subjects, store, "cohort", _plan, {}, overwrite, listener)
+    return fill_store(subjects, store, "cohort", _plan, {}, RunSettings(overwrite), listener)
 
 
 def preview_import(
@@ -60,7 +60,8 @@ def _plan(scan: Scan, writer: SubjectWriter, attributes: dict[str, Any]) -> Grap
         graph.add(_import_slice, ready, number, pixels, counts=True)
         for number, pixels in graph.each_slice(scan, after=ready)
     ]
-    graph.add(_finish, writer, {**attributes, "summary": _described(scan)}, written)
+    attributes = attributes | {"summary": _described(scan)}
+    graph.add(_finish, writer, attributes, ("image", *scan_variables(scan)), written)
     return graph
 
 
@@ -74,6 +75,8 @@ def _import_slice(writer: SubjectWriter, number: int, pixels: np.ndarray) -> Non
     writer.fill("image", number, pixels)
 
 
-def _finish(writer: SubjectWriter, attributes: dict[str, Any], written: object) -> Outcome:
-    writer.finish(attributes)
+def _finish(
+    writer: SubjectWriter, attributes: dict[str, Any], variables: tuple[str, ...], written: object
+) -> Outcome:
+    writer.finish(attributes, variables)
     return summary(attributes)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import errno
+import traceback
+from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import count
+from threading import Event
 
-from distalign.errors import DistalignError
+from distalign.errors import DistalignError, RunError
 from distalign.pipeline.executors import Executor, current_executor
 from distalign.pipeline.graph import Graph
 from distalign.pipeline.outcome import Listener, Outcome
@@ -15,40 +19,91 @@ from distalign.pipeline.outcome import Listener, Outcome
 Job = Callable[[], Graph | Outcome]
 
 _MOST_AT_ONCE = 128
+_PAUSES_S = (1, 5, 20)  # before each further try, after a fault that may pass
+_REMOTE_FAULT = getattr(errno, "EREMOTEIO", errno.EIO)  # s3fs's word for a server's own error
 
 
 def run(jobs: Mapping[str, Job], listener: Listener) -> dict[str, Outcome]:
     """Run every subject's job; outcomes come back in the order of the jobs."""
-    executor = current_executor()
+    executor, stopping = current_executor(), Event()
     listener.started(list(jobs))
-    waiting = list(jobs)[::-1]
-    running: dict[Future[Outcome], str] = {}
+    waiting, suspects = deque(jobs), deque[str]()
+    running: dict[Future[Outcome], tuple[str, bool]] = {}
     outcomes: dict[str, Outcome] = {}
+
+    def start(name: str, alone: bool) -> None:
+        running[drivers.submit(_drive, name, jobs[name], executor, listener, stopping)] = (
+            name,
+            alone,
+        )
+
     with ThreadPoolExecutor(_MOST_AT_ONCE, "distalign-subject") as drivers:
         try:
-            while waiting or running:
+            idle = False
+            while waiting or suspects or running:
+                threads = executor.threads()
+                if not threads and not idle:
+                    listener.noted("waiting for workers")
+                idle = not threads
                 # One subject's slices fill several threads; the others hide its lone solve.
-                room = min(2 + executor.threads() // 2, _MOST_AT_ONCE) if waiting else 0
-                while waiting and len(running) < room:
-                    name = waiting.pop()
-                    running[drivers.submit(_drive, name, jobs[name], executor, listener)] = name
+                while waiting and len(running) < min(2 + threads // 2, _MOST_AT_ONCE):
+                    start(waiting.popleft(), alone=False)
+                if suspects and not running:
+                    start(suspects.popleft(), alone=True)
                 for future in wait(running, 1, FIRST_COMPLETED).done:
-                    name = running.pop(future)
-                    outcomes[name] = future.result()
-                    listener.finished(name, outcomes[name])
+                    (name, alone), outcome = running.pop(future), future.result()
+                    # Dask blames every task that was on a worker when it died.
+                    if _killed_a_worker(outcome.value) and not alone:
+                        suspects.append(name)
+                        continue
+                    outcomes[name] = outcome
+                    listener.finished(name, outcome)
         finally:
+            stopping.set()
             executor.close()
     return {name: outcomes[name] for name in jobs}
 
 
-def _drive(name: str, job: Job, executor: Executor, listener: Listener) -> Outcome:
-    try:
-        plan = job()
-        if isinstance(plan, Outcome):
-            return plan
-        reached, total = count(1), len(plan.milestones) + 1
-        return executor.compute(plan, lambda: listener.progressed(name, next(reached) / total))
-    except DistalignError as error:
-        return Outcome("error", str(error), value=error)
-    except Exception as error:
-        return Outcome("error", f"{type(error).__name__}: {error}", value=error)
+def _drive(name: str, job: Job, executor: Executor, listener: Listener, stopping: Event) -> Outcome:
+    pauses = iter(_PAUSES_S)
+    while True:
+        try:
+            return _attempt(name, job, executor, listener)
+        except RunError:
+            raise
+        except Exception as error:
+            pause = next(pauses, None) if _may_pass(error) else None
+            if pause is None or stopping.wait(pause):
+                traceback.clear_frames(error.__traceback__)  # they hold the subject's pixels
+                return Outcome("error", _explained(error), value=error)
+
+
+def _attempt(name: str, job: Job, executor: Executor, listener: Listener) -> Outcome:
+    plan = job()
+    if isinstance(plan, Outcome):
+        return plan
+    reached, total = count(1), len(plan.milestones) + 1
+    return executor.compute(plan, lambda: listener.progressed(name, next(reached) / total))
+
+
+def _killed_a_worker(value: object) -> bool:
+    return type(value).__name__ == "KilledWorker"  # importing distributed would cost a local run
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Whether it is the kind of fault that a server's restart or a network's hiccup causes."""
+    cause = error.__cause__ or error
+    if isinstance(cause, OSError):
+        passing = isinstance(cause, ConnectionError | TimeoutError | InterruptedError)
+        return passing or cause.errno in (errno.EIO, errno.EBUSY, errno.ESTALE, _REMOTE_FAULT)
+    return type(cause).__module__.partition(".")[0] in ("aiohttp", "botocore", "aiobotocore")
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, DistalignError):
+        return str(error)
+    if _killed_a_worker(error):
+        return "workers keep dying on it, most likely out of memory; --dry-run shows its needs"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "the disk is full; free some space, and run the same command again"
+    return f"{type(error).__name__}: {error}"

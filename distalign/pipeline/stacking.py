@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 from dask.task_spec import TaskRef
 
-from distalign.pipeline.graph import Graph
+from distalign.pipeline.graph import Graph, Needs
 from distalign.pipeline.outcome import Listener, Outcome
 from distalign.pipeline.reporting import leave_report
 from distalign.pipeline.resume import fill_store, summary
@@ -23,6 +23,7 @@ from distalign.pipeline.subjects import Input, Place, Subject, find_subjects
 from distalign.scan import Scan
 from distalign.settings import PAPER_METHODS, ImportSettings, RunSettings, StackSettings
 from distalign.stacking.analysis import analyse
+from distalign.stacking.appearance import shrink_factor
 from distalign.stacking.solution import Solution, check_stackable, describe, match_batch, solve
 from distalign.store.cohort import scan_variables
 from distalign.store.layout import VARIABLES
@@ -41,13 +42,12 @@ def stack_to_store(
     how: RunSettings,
 ) -> dict[str, Outcome]:
     """Stack every subject of the input into a results store."""
-    store = Location.of(output)
+    store = Location.of(output or "results.zarr")  # a dry run needs no output
     subjects = find_subjects(given, store, listener, options)
     planner = partial(_plan_stored, settings)
-    outcomes = fill_store(
-        subjects, store, "results", planner, settings.record(), how.overwrite, listener
-    )
-    leave_report(store, outcomes, listener)
+    outcomes = fill_store(subjects, store, "results", planner, settings.record(), how, listener)
+    if not how.dry_run:
+        leave_report(store, outcomes, listener)
     return outcomes
 
 
@@ -90,15 +90,31 @@ def _solve(graph: Graph, scan: Scan, settings: StackSettings) -> TaskRef:
 def _plan_stored(
     settings: StackSettings, scan: Scan, writer: SubjectWriter, attributes: dict[str, Any]
 ) -> Graph:
-    graph = Graph()
+    graph = Graph(needs=_needs(scan, settings))
     solution = _solve(graph, scan, settings)
     ready = graph.add(_prepare, writer, scan.header(), solution)
     profiles = [
         graph.add(_write_slice, ready, solution, number, pixels, counts=True)
         for number, pixels in graph.each_slice(scan, after=ready)
     ]
-    graph.add(_finish, writer, attributes, solution, profiles)
+    graph.add(_finish, writer, scan.header(), attributes, solution, profiles)
     return graph
+
+
+def _needs(scan: Scan, settings: StackSettings) -> Needs:
+    slices, frames, rows, cols = scan.shape
+    picture = rows * cols * scan.dtype.itemsize
+    volumes = settings.bins + 5 if settings.bins else frames
+    read = 2 * frames * picture * max(len(block.slices) for block in scan.blocks)
+    worked = (
+        3 * (frames + volumes) * rows * cols * 4 if settings.compensate else 2 * volumes * picture
+    )
+    # Analysis holds some five copies of the thumbnails; the solve, every slice's modes and state.
+    analysed = 20 * frames * rows * cols // shrink_factor(rows, cols) ** 2
+    solved = slices * (800_000 + 3000 * frames)
+    if settings.method in PAPER_METHODS:
+        solved += slices * frames * (4 * frames + 100 * slices)
+    return Needs(memory=max(read + max(worked, analysed), solved), disk=slices * volumes * picture)
 
 
 def _prepare(writer: SubjectWriter, scan: Scan, solution: Solution) -> SubjectWriter:
@@ -119,13 +135,15 @@ def _write_slice(
 
 def _finish(
     writer: SubjectWriter,
+    scan: Scan,
     attributes: dict[str, Any],
     solution: Solution,
     profiles: list[dict[str, np.ndarray]],
 ) -> Outcome:
     writer.put({name: np.stack([own[name] for own in profiles]) for name in profiles[0]})
     attributes = attributes | _attributes(solution)
-    writer.finish(attributes)
+    pictures = solution.volumes.pictures(scan.shape, scan.dtype)
+    writer.finish(attributes, {*scan_variables(scan), *solution.variables, *pictures, *profiles[0]})
     return summary(attributes)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from distalign.errors import DataError
 
 FORMAT_VERSION = 1
+PICTURE_DIMS = ("depth", "row", "col")
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,12 @@ VARIABLES = {
     "profile": Variable((*_EACH_FRAME, "along"), "each frame's pixels on the cut across slices"),
     "volume_profile": Variable(("slice", "volume", "along"), "each volume's pixels on that cut"),
 }
+
+
+def dims_of(name: str, count: int) -> tuple[str, ...]:
+    """The `count` dimensions of a variable; one that may have depth has none in 2D."""
+    dims = VARIABLES[name].dims
+    return dims if len(dims) == count else tuple(dim for dim in dims if dim != "depth")
 
 
 def check_name(name: str) -> str:

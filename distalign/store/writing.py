@@ -6,111 +6,130 @@ plain xarray see the subject at all.
 
 from __future__ import annotations
 
+import json
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.core.buffer import Buffer
+from zarr.storage import MemoryStore
 
-from distalign.errors import UsageError
-from distalign.store.layout import FORMAT_VERSION, VARIABLES
+from distalign.store.claim import Claim
+from distalign.store.layout import FORMAT_VERSION, PICTURE_DIMS, VARIABLES, dims_of
 from distalign.store.location import Location
-from distalign.store.reading import check_version
 
 _CHUNK_BYTES = 16 * 2**20
 
 
-def open_output(
-    store: Location, kind: str, settings: dict[str, Any], replaceable: Collection[str]
-) -> None:
-    """Create a store of this kind, or accept one that we made. Anything else is left alone.
-
-    All subjects of a store share its settings. So new settings are accepted only if every
-    subject that it holds is `replaceable`, and those are deleted.
-    """
-    wanted = {"distalign": kind, "format_version": FORMAT_VERSION, "settings": settings}
-    if store.exists():
-        found = store.attributes() or {}
-        if found.get("distalign") != kind:
-            raise UsageError(
-                f"{store} exists and is not a distalign {kind} store; choose another output"
-            )
-        check_version(found, store)
-        earlier = found["settings"]
-        changed = [name for name in settings if earlier.get(name) != settings[name]]
-        if not changed:
-            return
-        names = store.folders()
-        if kept := [n for n in names if n not in replaceable and (store / n).attributes()]:
-            was = ", ".join(f"{name} = {earlier.get(name)}" for name in changed)
-            raise UsageError(
-                f"{store} holds results made with other settings ({was}), such as {kept[0]}; "
-                "choose another output, or redo all of its subjects with --overwrite"
-            )
-        for name in names:
-            SubjectWriter(store / name).clear()
-    store.write_group(wanted)
-
-
 @dataclass(frozen=True)
 class SubjectWriter:
-    """Writes one subject. Tasks share it, and no two of them write to one chunk."""
+    """Writes one subject. Tasks share it, and no two of them write to one chunk.
 
-    group: Location
+    After a worker is lost any task may run again, so no method undoes what another has written.
+    """
+
+    claim: Claim
+    name: str
+
+    @property
+    def group(self) -> Location:
+        return self.claim.store / self.name
 
     def clear(self) -> None:
         """Delete the subject, its mark of completion first."""
+        self.claim.check()
         self.group.withdraw_group()
         self.group.remove()
 
     def begin(self, variables: Mapping[str, np.ndarray]) -> None:
-        """Clear what an earlier run left, and write the variables that are small."""
-        self.clear()
+        """Replace a finished subject, if there is one, and write the variables that are small."""
+        if self.group.attributes() is not None:
+            self.clear()
         self.put(variables)
 
     def put(self, variables: Mapping[str, np.ndarray]) -> None:
         """Write whole variables, each as one chunk."""
         for name, values in variables.items():
-            self._create(name, values.shape, values.dtype, values.shape)[...] = values
+            files: dict[str, Buffer] = {}
+            _create(files, name, values.shape, values.dtype, values.shape)[...] = values
+            self._copy(name, files)
 
-    def reserve(self, name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        """Create a variable of pixels, to be filled one slice at a time."""
-        pictures = max(1, _CHUNK_BYTES // (shape[-2] * shape[-1] * dtype.itemsize))
+    def reserve(
+        self, name: str, shape: tuple[int, ...], dtype: np.dtype, by: str = "slice"
+    ) -> None:
+        """Create a variable of pixels, to be filled one step of dimension `by` at a time."""
+        dims = dims_of(name, len(shape))
+        picture = [dim in PICTURE_DIMS for dim in dims]
+        pictures = max(1, _CHUNK_BYTES // (math.prod(compress(shape, picture)) * dtype.itemsize))
         chunks = tuple(
-            length if dim in ("row", "col") else 1 if dim == "slice" else min(length, pictures)
-            for dim, length in zip(VARIABLES[name].dims, shape, strict=True)
+            length if whole else 1 if dim == by else min(length, pictures)
+            for dim, length, whole in zip(dims, shape, picture, strict=True)
         )
-        self._create(name, shape, dtype, chunks)
+        files: dict[str, Buffer] = {}
+        _create(files, name, shape, dtype, chunks)
+        self._copy(name, files)
 
-    def fill(self, name: str, number: int, pixels: np.ndarray) -> None:
-        """Write slice `number` of a reserved variable."""
+    def fill(self, name: str, number: int, pixels: np.ndarray, by: str = "slice") -> None:
+        """Write step `number` of a reserved variable."""
         array = zarr.open_array((self.group / name).zarr_store(), mode="r+", zarr_format=3)
-        axis = VARIABLES[name].dims.index("slice")
+        axis = dims_of(name, array.ndim).index(by)
         region = (*[slice(None)] * axis, slice(number, number + 1))
+        self.claim.check()
         array.with_config({"write_empty_chunks": True})[region] = np.expand_dims(pixels, axis)
 
-    def finish(self, attributes: Mapping[str, Any]) -> None:
-        """Mark the subject complete."""
-        self.group.write_group({**attributes, "format_version": FORMAT_VERSION, "complete": True})
-
-    def _create(
-        self, name: str, shape: tuple[int, ...], dtype: np.dtype, chunks: tuple[int, ...]
-    ) -> zarr.Array:
-        text = dtype.kind in "UOT"
-        return zarr.create_array(
-            (self.group / name).zarr_store(),  # its own root, or Zarr would create the group too
-            shape=shape,
-            dtype=str if text else dtype.newbyteorder("="),
-            chunks=chunks,
-            compressors=[BloscCodec(cname="lz4", clevel=5), Crc32cCodec()],
-            fill_value=_conspicuous(dtype),
-            dimension_names=VARIABLES[name].dims,
-            attributes={"long_name": VARIABLES[name].meaning},
-            config={"write_empty_chunks": True},
-            overwrite=True,  # a task may run twice
+    def is_whole(self, variables: Collection[str]) -> bool:
+        """Whether every chunk of these variables is there."""
+        files = {name.lstrip("/") for name, *_ in self.group.listing()}
+        return all(
+            f"{name}/zarr.json" in files and files >= _chunk_keys(self.group, name)
+            for name in variables
         )
+
+    def finish(self, attributes: Mapping[str, Any], variables: Collection[str]) -> None:
+        """Mark the subject complete, once it is seen to hold all of its `variables`."""
+        if not self.is_whole(variables):
+            raise InterruptedError("part of it went missing while it was being written")
+        self.claim.check()
+        mark = {"variables": sorted(variables), "format_version": FORMAT_VERSION, "complete": True}
+        self.group.write_group({**attributes, **mark})
+
+    def _copy(self, name: str, files: Mapping[str, Buffer]) -> None:
+        self.claim.check()
+        for key, content in files.items():
+            (self.group / name / key).write(content.to_bytes())
+
+
+def _chunk_keys(group: Location, name: str) -> set[str]:
+    metadata = json.loads((group / name / "zarr.json").read())
+    chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
+    counts = [-(-length // step) for length, step in zip(metadata["shape"], chunks, strict=True)]
+    return {"/".join([name, "c", *map(str, index)]) for index in np.ndindex(*counts)}
+
+
+def _create(
+    files: dict[str, Buffer],
+    name: str,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    chunks: tuple[int, ...],
+) -> zarr.Array:
+    """An array in memory. In place, Zarr would delete its chunks first, and create the group."""
+    return zarr.create_array(
+        MemoryStore(files),
+        shape=shape,
+        dtype=str if dtype.kind in "UOT" else dtype.newbyteorder("="),
+        chunks=tuple(max(length, 1) for length in chunks),
+        compressors=[BloscCodec(cname="lz4", clevel=5), Crc32cCodec()],
+        fill_value=_conspicuous(dtype),
+        dimension_names=dims_of(name, len(shape)),
+        attributes={"long_name": VARIABLES[name].meaning},
+        config={"write_empty_chunks": True},
+    )
 
 
 def _conspicuous(dtype: np.dtype) -> Any:

@@ -8,6 +8,7 @@ import xarray as xr
 from distalign.cluster.connect import local_cluster
 from distalign.pipeline import stacking
 from distalign.settings import StackSettings
+from distalign.store.claim import Claim
 from distalign.store.cohort import stored_scan
 from distalign.store.location import Location
 from distalign.store.writing import SubjectWriter
@@ -39,6 +40,6 @@ def test_a_cluster_gives_the_local_result(cli, subject, write_cohort, tmp_path, 
 
 def test_graphs_hold_no_pixels(subject, write_cohort, tmp_path):
     scan = stored_scan(Location.of(write_cohort({"a": subject})) / "a")
-    writer = SubjectWriter(Location.of(tmp_path / "results.zarr"))
+    writer = SubjectWriter(Claim(Location.of(tmp_path / "results.zarr"), "run"), "a")
     graph = stacking._plan_stored(StackSettings(), scan, writer, {})
     assert len(pickle.dumps(graph.tasks)) < subject["image"].nbytes / 50
