@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.signal import find_peaks
 
 from distalign.errors import DataError
 
@@ -46,6 +44,10 @@ def by_amplitude(amplitude: np.ndarray, direction: np.ndarray, count: int) -> Bi
 
 def by_phase(amplitude: np.ndarray, seconds: np.ndarray, count: int) -> Bins:
     """Equal shares of the time from one end-inhale to the next; odd breaths are left out whole."""
+    # These take a fifth of a second to import, which other runs should not pay.
+    from scipy.interpolate import CubicSpline
+    from scipy.signal import find_peaks
+
     low, high = ordinary_range(amplitude)
     instants, which = np.unique(seconds, return_inverse=True)
     level = np.bincount(which, (amplitude - low) / (high - low + 1e-9)) / np.bincount(which)
