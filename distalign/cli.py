@@ -6,14 +6,17 @@ import argparse
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from distalign import __version__
 from distalign.commands import COMMANDS, Command, Outcomes
 from distalign.console import Console, printable
-from distalign.errors import DistalignError
+from distalign.errors import DistalignError, UsageError
 from distalign.settings import Settings
+
+_TLS = "a folder that `distalign certificates` wrote"
 
 
 def _compute(given: argparse.Namespace) -> Outcomes:
@@ -22,8 +25,12 @@ def _compute(given: argparse.Namespace) -> Outcomes:
     with ExitStack() as stack:
         if given.scheduler or given.scheduler_file:
             from distalign.cluster.connect import joined
+            from distalign.cluster.tls import security_from
 
-            stack.enter_context(joined(given.scheduler, given.scheduler_file))
+            security = security_from(given.tls)
+            stack.enter_context(joined(given.scheduler, given.scheduler_file, security))
+        elif given.tls:
+            raise UsageError("--tls has no effect without --scheduler or --scheduler-file")
         console = stack.enter_context(Console(command.verb))
         return command.run(given.input, given.output, values, console)
 
@@ -33,6 +40,45 @@ def _demo(given: argparse.Namespace) -> Outcomes:
 
     with Console("working on") as console:
         return demo(given.output, console)
+
+
+def _cluster(given: argparse.Namespace) -> Outcomes:
+    from distalign.cluster.serve import Layout, serve
+
+    serve(Layout(**{field.name: getattr(given, field.name) for field in fields(Layout)}))
+    return {}
+
+
+def _certificates(given: argparse.Namespace) -> Outcomes:
+    from distalign.cluster.tls import DAYS, FILES, write_certificates
+
+    write_certificates(given.folder)
+    print(f"wrote {', '.join(FILES)}, valid for {DAYS} days; keep key.pem secret", file=sys.stderr)
+    return {}
+
+
+def _add_layout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--root",
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="PATH_OR_URL",
+        help="where jobs may read and write",
+    )
+    for flag, kind, default, metavar, about in (
+        ("--workers", int, None, "N", "worker processes, or 0 for none (default: fill the cores)"),
+        ("--threads", int, 1, "N", "threads in each worker"),
+        ("--adapt", int, None, "MAX", "follow the load, from --workers (or 0) up to MAX workers"),
+        ("--host", str, "127.0.0.1", "HOST", "where to listen; beyond loopback it needs --tls"),
+        ("--port", int, 8786, "N", "the port for workers and clients"),
+        ("--dashboard-port", int, 8787, "N", "the port for browsers"),
+        ("--tls", str, None, "DIR", _TLS),
+        ("--jobs", str, None, "DIR", "for job records (default: ~/.local/state/distalign/jobs)"),
+        ("--scheduler-file", str, None, "FILE", "write the scheduler's address here"),
+    ):
+        shown = "" if default is None else f" (default: {default})"
+        parser.add_argument(flag, type=kind, default=default, metavar=metavar, help=about + shown)
 
 
 def _add_settings(parser: argparse.ArgumentParser, kinds: Sequence[type[Settings]]) -> None:
@@ -75,9 +121,15 @@ def _parser() -> argparse.ArgumentParser:
         own.add_argument("input", nargs=count, metavar="INPUT", help=command.reads)
         own.add_argument("-o", "--output", metavar=command.writes, help="where to write")
         _add_settings(own, command.kinds)
-        where = own.add_argument_group("on a Dask cluster").add_mutually_exclusive_group()
+        remote = own.add_argument_group("on a Dask cluster")
+        where = remote.add_mutually_exclusive_group()
         where.add_argument("--scheduler", metavar="ADDRESS", help="such as tcp://127.0.0.1:8786")
         where.add_argument("--scheduler-file", metavar="FILE", help="the file a scheduler wrote")
+        remote.add_argument("--tls", metavar="DIR", help=_TLS)
+
+    _add_layout(add("cluster", "start a Dask cluster whose dashboard takes jobs", run=_cluster))
+    own = add("certificates", "make the TLS certificates for a cluster", run=_certificates)
+    own.add_argument("folder", type=Path, metavar="DIR")
     return parser
 
 

@@ -1,1 +1,1 @@
-"""Starting or joining a Dask cluster."""
+"""Starting or joining a Dask cluster, and the Jobs page of its dashboard."""

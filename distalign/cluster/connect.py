@@ -5,24 +5,37 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ipaddress import ip_address
 from pathlib import Path
 
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 
 from distalign.errors import UsageError
 
 LOOPBACK = "127.0.0.1"
 
 
+def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach a listener on `host`."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 @contextmanager
-def joined(address: str | None, scheduler_file: str | None) -> Iterator[Client]:
+def joined(
+    address: str | None, scheduler_file: str | None, security: Security | None = None
+) -> Iterator[Client]:
     """A client of a running scheduler."""
     if scheduler_file and not Path(scheduler_file).is_file():
         raise UsageError(f"the scheduler file {scheduler_file} does not exist")
     try:
-        client = Client(address, scheduler_file=scheduler_file, timeout=10)
-    except (OSError, ValueError, RuntimeError) as error:
+        client = Client(address, scheduler_file=scheduler_file, security=security, timeout=10)
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
+        if isinstance(error, TypeError):  # Dask's answer to a tls:// address with no certificates
+            raise UsageError("this scheduler uses TLS; add --tls DIR") from None
         raise UsageError(f"no scheduler answers at {address or scheduler_file}: {error}") from None
     with client:
         yield client

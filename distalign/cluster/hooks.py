@@ -1,0 +1,42 @@
+"""All that reaches into Dask's private parts. tests/cluster/test_hooks.py pins each one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from distributed import Scheduler
+from distributed.dashboard.scheduler import template_variables
+from distributed.http.health import HealthHandler
+from tornado.httputil import HTTPServerRequest
+
+from distalign.cluster.guard import Door, Guard
+
+
+def guard_every_page(scheduler: Scheduler, guard: Guard) -> None:
+    """Put the guard before the router, through which Bokeh's pages and websockets pass too."""
+    application = scheduler.http_application
+    find = application.find_handler
+
+    def find_guarded(request: HTTPServerRequest, **options: Any) -> Any:
+        found = find(request, **options)
+        # Orchestrators probe /health, which says only "ok".
+        if guard.admits(request) or found.handler_class is HealthHandler:
+            return found
+        return application.get_handler_delegate(request, Door, {"guard": guard})
+
+    application.find_handler = find_guarded
+
+
+def add_to_nav_bar(scheduler: Scheduler, page: str) -> None:
+    """Link to a page from Dask's own."""
+    template_variables(scheduler)["pages"].insert(1, page)
+
+
+def page_url(scheduler: Scheduler, handler: type) -> str:
+    """The address of a handler's page, with any `--dashboard-prefix`."""
+    rules = scheduler.http_application.wildcard_router.rules
+    path = next(rule.matcher.reverse() for rule in rules if rule.target is handler)
+    server = scheduler.http_server
+    host = "localhost" if server.address in ("0.0.0.0", "::") else server.address
+    host = f"[{host}]" if ":" in host else host
+    return f"{'https' if server.ssl_options else 'http'}://{host}:{server.port}{path}"

@@ -1,0 +1,143 @@
+"""The scheduler's queue of jobs. Each runs in a child process, so the scheduler never waits."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import json
+import logging
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from distributed import Scheduler, SchedulerPlugin
+
+from distalign.cluster import child
+from distalign.cluster.connect import LOOPBACK
+from distalign.cluster.guard import TOKEN_VARIABLE, Guard
+from distalign.cluster.job import OUTPUT, RECORD, Job
+from distalign.cluster.order import Order
+from distalign.cluster.roots import Roots
+from distalign.errors import UsageError
+
+logger = logging.getLogger(__name__)
+
+MOST_RUNNING = 2  # one job can fill the cluster; the second lets a short one pass it
+
+
+def default_folder() -> Path:
+    """Where records are kept unless the user says otherwise."""
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    return Path(state) / "distalign/jobs"
+
+
+class Jobs(SchedulerPlugin):
+    """All jobs, past and present, by their ids."""
+
+    name = "distalign-jobs"
+
+    def __init__(self, scheduler: Scheduler, roots: Roots, guard: Guard) -> None:
+        self.roots, self.guard = roots, guard
+        self.all: dict[str, Job] = {}
+        self._scheduler = scheduler
+        self._folder = Path(roots.records.url)
+        self._slots = asyncio.Semaphore(MOST_RUNNING)
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._claim_folder()
+        for record in self._folder.glob(f"*/{RECORD}"):
+            try:
+                job = Job.load(record.parent)
+            except (OSError, ValueError, KeyError, TypeError):
+                logger.warning("%s cannot be read, so its job is not listed", record)
+                continue
+            if not job.ended:
+                job.state = "interrupted"
+            self.all[job.id] = job
+
+    def _claim_folder(self) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._claim = (self._folder / "lock").open("w")
+        try:
+            fcntl.flock(self._claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(
+                f"another scheduler keeps its jobs in {self._folder}; "
+                "name another folder with --jobs or DISTALIGN_JOBS"
+            ) from None
+
+    async def submit(self, order: Order) -> Job:
+        """Record a job, and run it when its turn comes."""
+        job = await asyncio.to_thread(Job.create, self._folder, order)
+        self.all[job.id] = job
+        self._tasks[job.id] = task = asyncio.create_task(self._see_through(job))
+        task.add_done_callback(lambda _: self._tasks.pop(job.id))
+        return job
+
+    def cancel(self, job: Job) -> None:
+        """Stop a job. Its finished subjects are kept."""
+        if job.state in ("queued", "running"):
+            job.state = "cancelling"
+            self._tasks[job.id].cancel()
+
+    async def before_close(self) -> None:
+        tasks = list(self._tasks.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._claim.close()
+
+    async def _see_through(self, job: Job) -> None:
+        end = "interrupted"
+        try:
+            async with self._slots:
+                job.state = "running"
+                end = {0: "done", 1: "failed"}.get(await self._run(job), end)
+        except OSError as error:
+            logger.error("job %s could not start: %s", job.id, error)
+        finally:
+            job.state = "cancelled" if job.state == "cancelling" else end
+            with suppress(OSError):  # on a full disk, it will later read as interrupted
+                await asyncio.to_thread(job.save)
+
+    async def _run(self, job: Job) -> int:
+        with (job.folder / OUTPUT).open("ab") as output:
+            process = await asyncio.create_subprocess_exec(
+                # -P: the working folder holds data, from which no code may be imported.
+                *(sys.executable, "-P", "-m", child.__name__, job.folder),
+                stdin=asyncio.subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                cwd=self.roots.folder or self._folder,
+                env={key: text for key, text in os.environ.items() if key != TOKEN_VARIABLE},
+                start_new_session=True,  # Ctrl-C reaches it once, through the scheduler
+            )
+        assert process.stdin
+        try:
+            process.stdin.write(self._introduction())
+            return await process.wait()
+        finally:
+            with suppress(ProcessLookupError):
+                process.terminate()
+                try:
+                    await asyncio.wait_for(process.wait(), child.GRACE)
+                except TimeoutError:
+                    process.kill()
+            process.stdin.close()
+
+    def _introduction(self) -> bytes:
+        security: Any = self._scheduler.security  # its fields are slots, which have no types
+        address = self._scheduler.listen_address.replace("//0.0.0.0:", f"//{LOOPBACK}:")
+        tls = address.startswith("tls://") and {
+            "tls_ca_file": _absolute(security.tls_ca_file),
+            "tls_client_cert": _absolute(security.tls_client_cert or security.tls_scheduler_cert),
+            "tls_client_key": _absolute(security.tls_client_key or security.tls_scheduler_key),
+        }
+        roots = [place.url for place in self.roots.places]
+        return json.dumps({"address": address, "tls": tls, "roots": roots}).encode() + b"\n"
+
+
+def _absolute(pem: str | None) -> str | None:
+    """Dask takes a file's name or its content, and the child works in another folder."""
+    return str(Path(pem).absolute()) if pem and "\n" not in pem else pem

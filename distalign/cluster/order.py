@@ -1,0 +1,70 @@
+"""What a job is asked to do, and the places that it touches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from distalign.cluster.roots import Roots
+from distalign.commands import COMMANDS, Command
+from distalign.settings import Option
+from distalign.store.location import Location
+
+
+def options_of(command: Command) -> dict[str, tuple[Option, Any]]:
+    """The description and default of each of a command's settings."""
+    return {name: about for kind in command.kinds for name, about in kind.options().items()}
+
+
+@dataclass(frozen=True)
+class Order:
+    """A command with its arguments, as plain data."""
+
+    command: str
+    inputs: list[str]
+    output: str | None
+    values: dict[str, Any]
+
+    def checked(self, roots: Roots, links: bool = False) -> Order:
+        """This order with its paths resolved, if it is valid and stays under the roots.
+
+        With `links`, every folder is searched for links that lead out, which can take a while.
+        """
+
+        def held(text: Any) -> Any:
+            if isinstance(text, list):
+                return [held(one) for one in text]
+            place = roots.held(text)
+            if links:
+                roots.check_links(place)
+            return place.url
+
+        command = COMMANDS[self.command]
+        paths = {name for name, (option, _) in options_of(command).items() if option.kind is Path}
+        values = {key: held(one) if key in paths else one for key, one in self.values.items()}
+        order = Order(self.command, held(self.inputs), self.output and held(self.output), values)
+        for sibling in order._siblings(roots):
+            roots.held(sibling.url)
+        # Last, so that its errors do not tell what exists outside the roots.
+        command.checked(order.inputs, order.output, order.values)
+        return order
+
+    @property
+    def report(self) -> Location | None:
+        """Where the command leaves a report, if it leaves one."""
+        if self._writes(".html"):
+            return Location(str(self.output))
+        return Location(str(self.output)).beside(".html") if self._writes(".zarr") else None
+
+    def _writes(self, suffix: str) -> bool:
+        return bool(self.output) and COMMANDS[self.command].writes.endswith(suffix)
+
+    def _siblings(self, roots: Roots) -> list[Location]:
+        if not self._writes(".zarr"):
+            return []
+        store = Location(str(self.output))
+        table = store.beside(".subjects.csv")
+        if not store.path and roots.folder:  # a URL's table stays in the job's working folder
+            table = Location(str(roots.folder / table.url.rsplit("/", 1)[-1]))
+        return [store.beside(".html"), table]

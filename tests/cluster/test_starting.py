@@ -1,0 +1,82 @@
+"""Other ways to start: with TLS, by the preload, and after a crash."""
+
+import json
+import ssl
+
+import psutil
+import pytest
+
+STACK = {"command": "stack", "input": "cohort.zarr"}
+
+
+def test_a_wider_host_needs_tls(cli, tmp_path):
+    status, _, errors = cli("cluster", "--root", tmp_path, "--host", "cluster.invalid")
+    assert status == 2
+    assert "--tls" in errors
+
+
+def test_tls_serves_clients_workers_and_jobs(cli, start_cluster, root, tmp_path):
+    tls, file = tmp_path / "tls", tmp_path / "scheduler.json"
+    assert cli("certificates", tls)[0] == 0
+    assert cli("certificates", tls)[0] == 2
+    assert (tls / "key.pem").stat().st_mode & 0o077 == 0
+    options = ["--workers", 1, "--tls", tls, "--scheduler-file", file]
+    server = start_cluster(root, tmp_path / "jobs", *options)
+    server.context = ssl.create_default_context(cafile=tls / "ca.pem")
+    assert server.base.startswith("https://")
+    assert json.loads(file.read_text())["address"].startswith("tls://")
+    job = server.post("form", **STACK, **{"set.dry_run": "true"})
+    stack = ["stack", root / "cohort.zarr", "-o", root / "tls.zarr", "--scheduler-file", file]
+    assert "add --tls" in cli(*stack)[2]
+    assert "sound: good" in cli(*stack, "--tls", tls)[1]
+    assert "sound" in str(server.ended(job))
+    server.stop()
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_jobs_queue_end_with_a_preloaded_scheduler_and_stay_listed(start, root, tmp_path):
+    def scheduler():
+        return start(
+            *("dask", "scheduler", "--preload", "distalign.cluster.preload"),
+            *("--host", "127.0.0.1", "--port", 0),
+            *("--dashboard-address", "127.0.0.1:0", "--dashboard-prefix", "lab"),
+            DISTALIGN_ROOTS=f"{root};s3://bucket/study",
+            DISTALIGN_JOBS=str(tmp_path),
+            DISTALIGN_TOKEN="a-chosen-token",
+        )
+
+    def states():
+        return [job["state"] for job in server.get("list")["jobs"]]
+
+    server = scheduler()
+    assert server.base.endswith("/lab")
+    assert server.token not in server.log.read_text()
+    assert server.request("/status", headers={})[0] == 403
+    assert server.request("/health", headers={})[0] == 200
+    jobs = [server.post("form", **STACK, output=f"{n}.zarr") for n in range(4)]
+    server.post(f"{jobs[3]['id']}/cancel")
+    server.until(lambda: states() == ["cancelled", "queued", "running", "running"])
+    server.until(lambda: server.get(jobs[0]["id"])["tally"])  # with no workers, it stays there
+    assert (tmp_path / jobs[0]["id"]).stat().st_mode & 0o077 == 0
+    children = server.process.children()
+    assert len(children) == 2
+    server.process.kill()
+
+    def gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    server.until(lambda: all(map(gone, children)), 30)
+    server = scheduler()
+    assert states() == ["cancelled", *["interrupted"] * 3]
+    assert server.post(f"{jobs[0]['id']}/retry")["order"] == jobs[0]["order"]
+
+
+def test_certificates_that_are_missing_are_named(tmp_path):
+    from distalign.cluster.tls import security_from
+    from distalign.errors import UsageError
+
+    with pytest.raises(UsageError, match="distalign certificates"):
+        security_from(str(tmp_path))
