@@ -6,6 +6,10 @@ import ssl
 import psutil
 import pytest
 
+from distalign.cluster.child import GRACE
+from distalign.cluster.tls import security_from
+from distalign.errors import UsageError
+
 STACK = {"command": "stack", "input": "cohort.zarr"}
 
 
@@ -71,12 +75,14 @@ def test_jobs_queue_end_with_a_preloaded_scheduler_and_stay_listed(start, root, 
     server.until(lambda: all(map(gone, children)), 30)
     server = scheduler()
     assert states() == ["cancelled", *["interrupted"] * 3]
-    assert server.post(f"{jobs[0]['id']}/retry")["order"] == jobs[0]["order"]
+    again = server.post(f"{jobs[0]['id']}/retry")
+    assert again["order"] == jobs[0]["order"]
+    server.until(lambda: server.get(again["id"])["tally"])
+    server.post(f"{again['id']}/cancel")
+    server.until(lambda: states()[0] == "cancelled", GRACE - 2)  # it stops without being killed
+    assert not server.process.children()
 
 
 def test_certificates_that_are_missing_are_named(tmp_path):
-    from distalign.cluster.tls import security_from
-    from distalign.errors import UsageError
-
     with pytest.raises(UsageError, match="distalign certificates"):
         security_from(str(tmp_path))
