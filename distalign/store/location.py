@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +18,14 @@ from zarr.core.buffer import cpu
 from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore
 
-from distalign.errors import DataError
+from distalign.errors import DataError, DistalignError, UsageError
+
+# A user, a user whose password holds a slash, or a query such as a signed URL's.
+_CREDENTIALS = re.compile(r"://[^/]*@|://[^/]*:.*@|\?", re.DOTALL)
+
+
+class OutOfReach(UsageError, ConnectionError):
+    """A store's server did not answer, or answered with a fault. Trying again may help."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,10 @@ class Location:
     def of(cls, place: str | os.PathLike[str]) -> Location:
         """A user's path or URL, made to mean the same on every worker."""
         text = os.fspath(place).removeprefix("file://")
-        return cls(text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve()))
+        if "://" not in text:
+            return cls(str(Path(text).expanduser().resolve()))
+        _check_url(text)
+        return cls(text.rstrip("/"))
 
     def __str__(self) -> str:
         return self.url
@@ -45,11 +58,28 @@ class Location:
         """Whether this is `other`, or lies inside it."""
         return f"{self}/".startswith(f"{other}/")
 
-    def _files(self) -> tuple[fsspec.AbstractFileSystem, str]:
+    @contextmanager
+    def _files(self) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
+        """The file system and the path in it. A server's failures become errors for users."""
         if self.path:
-            return fsspec.filesystem("file"), self.url
-        # Other processes write here, so a remembered listing would be wrong.
-        return fsspec.url_to_fs(self.url, use_listings_cache=False)
+            yield fsspec.filesystem("file"), self.url
+            return
+        try:
+            # Other processes write here, so a remembered listing would be wrong.
+            yield fsspec.url_to_fs(self.url, use_listings_cache=False)
+        except (DistalignError, FileNotFoundError, NotADirectoryError, MemoryError):
+            raise
+        except Exception as error:  # each protocol's package has exceptions of its own
+            if isinstance(error, PermissionError) or "Credentials" in type(error).__name__:
+                # A server's refusal may quote the key, so its words are not repeated.
+                raise UsageError(
+                    f"access to {self} was refused; the client and every worker need "
+                    "credentials of their own, in the environment or from a role"
+                ) from None
+            raise OutOfReach(
+                f"{self} is out of reach: {error}; check that its server is up and that the "
+                "endpoint is right"
+            ) from error
 
     def zarr_store(self, read_only: bool = False) -> Store:
         """A Zarr store whose root is here."""
@@ -59,21 +89,27 @@ class Location:
 
     def exists(self) -> bool:
         """Whether anything is here, other than an empty folder."""
-        files, path = self._files()
-        return files.isfile(path) or (files.isdir(path) and bool(files.ls(path)))
+        with self._files() as (files, path):
+            try:
+                # `isfile` would take a server that is down for a file that is absent.
+                return not _is_folder(files.info(path)) or bool(files.ls(path))
+            except (FileNotFoundError, NotADirectoryError):
+                _check_bucket(files, path)
+                return False
 
     def folders(self) -> list[str]:
         """The names of the folders directly inside, sorted."""
-        files, path = self._files()
-        entries = files.ls(path, detail=True)
+        with self._files() as (files, path):
+            entries = files.ls(path, detail=True)
         return sorted(e["name"].rstrip("/").rsplit("/", 1)[-1] for e in entries if _is_folder(e))
 
     def listing(self) -> list[tuple[str, int, str]]:
         """The name, size and version of every file below: what changes when any is rewritten."""
-        files, path = self._files()
+        with self._files() as (files, path):
+            found = files.find(path, detail=True)
         return sorted(
             (name[len(path) :], about["size"], str(about.get("ETag") or about.get("mtime")))
-            for name, about in files.find(path, detail=True).items()
+            for name, about in found.items()
         )
 
     def remove(self) -> None:
@@ -82,15 +118,14 @@ class Location:
             if self.path.exists():
                 shutil.rmtree(self.path)
             return
-        files, path = self._files()
-        for name in files.find(path):
-            files.rm_file(name)
+        with self._files() as (files, path):
+            for name in files.find(path):
+                files.rm_file(name)
 
     def attributes(self) -> dict[str, Any] | None:
         """The attributes of the Zarr group here, or None if there is no such group."""
-        files, path = self._files()
         try:
-            metadata = json.loads(files.cat_file(f"{path}/zarr.json"))
+            metadata = json.loads((self / "zarr.json").read())
             return metadata.get("attributes", {}) if metadata["node_type"] == "group" else None
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -105,12 +140,13 @@ class Location:
     def write(self, content: bytes) -> None:
         """Make this a file, in one atomic write."""
         folder, name = self.url.rsplit("/", 1)
-        sync(Location(folder or "/").zarr_store().set(name, cpu.Buffer.from_bytes(content)))
+        with self._files():
+            sync(Location(folder or "/").zarr_store().set(name, cpu.Buffer.from_bytes(content)))
 
     def read(self, most: int | None = None) -> bytes:
         """This file's first bytes, or all of them."""
-        files, path = self._files()
-        return files.cat_file(path, end=most)
+        with self._files() as (files, path):
+            return files.cat_file(path, end=most)
 
     def beside(self, suffix: str) -> Location:
         """NAME + `suffix`, for a store NAME.zarr."""
@@ -118,7 +154,36 @@ class Location:
 
     def withdraw_group(self) -> None:
         """Undo `write_group`, so that readers stop seeing what is below."""
-        sync(self.zarr_store().delete("zarr.json"))
+        with self._files():
+            sync(self.zarr_store().delete("zarr.json"))
+
+
+def _check_url(url: str) -> None:
+    if _CREDENTIALS.search(url):
+        raise UsageError(
+            "a store's URL may not hold a user, a password or a query, because it is recorded "
+            "and sent to workers; give credentials in the environment of each machine"
+        )
+    for protocol in url.partition("://")[0].split("::"):
+        try:
+            fsspec.get_filesystem_class(protocol)
+        except ImportError as error:
+            advice = "install distalign's `s3` extra" if protocol == "s3" else error
+            raise UsageError(f"{url} needs a package that is missing: {advice}") from None
+        except ValueError:
+            raise UsageError(f"{url} has a protocol that fsspec does not know") from None
+
+
+def _check_bucket(files: fsspec.AbstractFileSystem, path: str) -> None:
+    """Some servers would create a misspelt bucket at the first write."""
+    if not hasattr(files, "split_path"):  # only object stores split a bucket from a key
+        return
+    bucket = path.partition("/")[0]
+    try:
+        with suppress(PermissionError):  # a key may be good for one prefix alone
+            files.info(bucket)
+    except FileNotFoundError:
+        raise UsageError(f"the bucket {bucket} does not exist; create it first") from None
 
 
 def _is_folder(entry: dict[str, Any]) -> bool:
