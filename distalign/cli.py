@@ -13,7 +13,7 @@ from typing import Any
 from distalign import __version__
 from distalign.commands import COMMANDS, Command, Outcomes
 from distalign.console import Console, printable
-from distalign.errors import DistalignError, UsageError
+from distalign.errors import DataError, DistalignError, RunError, UsageError
 from distalign.settings import Settings
 
 _TLS = "a folder that `distalign certificates` wrote"
@@ -140,7 +140,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         outcomes = given.run(given)
     except (DistalignError, OSError) as error:
         print(*map(printable, f"distalign: {error}".splitlines()), sep="\n", file=sys.stderr)
-        return 2
+        return 1 if isinstance(error, RunError | DataError) else 2
     except KeyboardInterrupt:
         print("distalign: interrupted; run the same command again to resume", file=sys.stderr)
         return 130

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
+from distributed.utils import silence_logging_cmgr
 
 from distalign.errors import UsageError
 
@@ -32,12 +33,13 @@ def joined(
     if scheduler_file and not Path(scheduler_file).is_file():
         raise UsageError(f"the scheduler file {scheduler_file} does not exist")
     try:
-        client = Client(address, scheduler_file=scheduler_file, security=security, timeout=10)
+        client = Client(address, scheduler_file=scheduler_file, security=security, timeout=5)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         if isinstance(error, TypeError):  # Dask's answer to a tls:// address with no certificates
             raise UsageError("this scheduler uses TLS; add --tls DIR") from None
         raise UsageError(f"no scheduler answers at {address or scheduler_file}: {error}") from None
-    with client:
+    # If the scheduler goes, we say so in one line, and Dask's client in pages of tracebacks.
+    with silence_logging_cmgr(logging.CRITICAL), client:
         yield client
 
 

@@ -98,7 +98,8 @@ def test_the_client_or_the_scheduler_killed_at_20_random_moments(calm, cli, tmp_
         process = stacking(cohort, store, *options)
         time.sleep(next(moments))
         (victim or process).kill()
-        assert "Traceback" not in process.communicate(timeout=60)[1]
+        complaints = process.communicate(timeout=60)[1]
+        assert "Traceback" not in complaints, complaints
         if whole_subjects(store, expected) < SUBJECTS:
             cut_short += 1
         else:
