@@ -1,0 +1,141 @@
+import pickle
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
+
+import cloudpickle
+import fsspec
+import pytest
+
+from distalign.cluster.connect import local_cluster
+from distalign.errors import UsageError
+from distalign.pipeline import stacking
+from distalign.settings import StackSettings
+from distalign.store.claim import Claim
+from distalign.store.cohort import stored_scan
+from distalign.store.location import Location, OutOfReach
+from distalign.store.writing import SubjectWriter
+from tests.deploy.services import LOOPBACK, wait_until
+
+
+@pytest.fixture
+def folder(s3, cohort, tmp_path):
+    """A URL under which the cohort lies as cohort.zarr."""
+    url = f"s3://cohorts/{tmp_path.name}"
+    s3.files.put(str(cohort), f"{url}/cohort.zarr", recursive=True)
+    return url
+
+
+def test_s3_to_s3_on_a_cluster_gives_the_local_result(cli, s3, folder, assert_as_local):
+    command = ("stack", f"{folder}/cohort.zarr", "-o", f"{folder}/results.zarr")
+    with local_cluster(2) as client:
+        status, *said = cli(*command, "--scheduler", client.scheduler.address)
+        logs = str([said, client.get_scheduler_logs(), client.get_worker_logs()])
+    assert status == 0, said
+    assert_as_local(f"{folder}/results.zarr")
+    assert b"<html" in s3.files.cat_file(f"{folder}/results.html")
+    stored = s3.files.cat(s3.files.find(folder))
+    for content in (logs.encode(), *stored.values()):
+        assert s3.key.encode() not in content
+        assert s3.secret.encode() not in content
+
+
+def test_graphs_hold_no_credentials(s3, folder):
+    scan = stored_scan(Location.of(f"{folder}/cohort.zarr") / "a")
+    writer = SubjectWriter(Claim(Location.of(f"{folder}/results.zarr"), "run"), "a")
+    sent = cloudpickle.dumps(stacking._plan_stored(StackSettings(), scan, writer, {}).tasks)
+    assert folder.encode() in sent
+    assert s3.key.encode() not in sent
+    assert s3.secret.encode() not in sent
+
+
+def test_a_lost_chunk_names_its_subject(cli, s3, folder):
+    ours = f"{folder}/imported.zarr"
+    assert cli("import", f"{folder}/cohort.zarr", "-o", ours)[0] == 0
+    s3.files.rm_file(s3.files.find(f"{ours}/b/image/c")[3])
+    status, _, said = cli("stack", ours, "-o", f"{folder}/results.zarr")
+    assert status == 1
+    assert "b: " in said
+    assert "is missing" in " ".join(said.split())
+    results = Location.of(f"{folder}/results.zarr")
+    assert (results / "a").attributes()["complete"]
+    assert (results / "b").attributes() is None
+
+
+def test_a_restarted_server_changes_no_result(cli, s3, folder, assert_as_local, monkeypatch):
+    command = ("stack", f"{folder}/cohort.zarr", "-o", f"{folder}/results.zarr")
+    writing, killed, fill = threading.Event(), threading.Event(), SubjectWriter.fill
+
+    def fill_and_pause(writer, name, number, *rest):
+        if number == 3:
+            writing.set()
+            killed.wait(60)
+        fill(writer, name, number, *rest)
+
+    def restart():
+        wait_until(writing.is_set, s3.log)
+        s3.close()
+        killed.set()
+        s3.start()
+
+    monkeypatch.setattr(SubjectWriter, "fill", fill_and_pause)
+    with ThreadPoolExecutor(1) as pool:
+        restarted = pool.submit(restart)
+        cli(*command)
+        restarted.result()
+    status, _, said = cli(*command)
+    assert status == 0, said
+    assert_as_local(f"{folder}/results.zarr")
+
+
+def test_a_missing_bucket_is_wrong_use(cli, s3, cohort, tmp_path):
+    for source, output in ((cohort, "s3://absent/r.zarr"), ("s3://absent/c.zarr", tmp_path / "r")):
+        status, _, said = cli("stack", source, "-o", output)
+        assert status == 2
+        assert "the bucket absent does not exist" in said
+
+
+def test_a_wrong_key_is_wrong_use(s3, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
+    with pytest.raises(UsageError, match="was refused"):
+        Location.of("s3://cohorts/cohort.zarr").attributes()
+
+
+def test_a_server_that_is_down_is_not_an_absent_store(s3, monkeypatch):
+    with socket.socket() as silent:
+        silent.bind((LOOPBACK, 0))  # ours, and not listening
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{LOOPBACK}:{silent.getsockname()[1]}")
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+        monkeypatch.setattr(type(s3.files), "retries", 1)
+        with pytest.raises(OutOfReach, match="is out of reach") as caught:
+            Location.of("s3://cohorts/cohort.zarr").exists()
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "url", ["me:hush@b/c.zarr", "hush@b/c.zarr", "me:hush/more@b/c.zarr", "b/c.zarr?sig=hush"]
+)
+def test_credentials_in_a_url_are_refused_and_not_repeated(cli, tmp_path, url):
+    status, *said = cli("stack", f"memory://{url}", "-o", tmp_path / "results.zarr")
+    assert status == 2
+    assert "credentials" in said[1]
+    assert "hush" not in str(said)
+
+
+def test_a_protocol_that_cannot_be_used_is_wrong_use(monkeypatch):
+    with pytest.raises(UsageError, match="does not know"):
+        Location.of("s4://cohorts/cohort.zarr")
+    monkeypatch.setattr(fsspec, "get_filesystem_class", Mock(side_effect=ImportError))
+    with pytest.raises(UsageError, match="`s3` extra"):
+        Location.of("s3://cohorts/cohort.zarr")
+
+
+def test_the_command_ends_quietly(s3, folder):
+    command = [sys.executable, "-m", "distalign", "stack", f"{folder}/cohort.zarr", "-o"]
+    done = subprocess.run([*command, f"{folder}/results.zarr"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Unclosed" not in done.stderr
+    assert "Traceback" not in done.stderr
