@@ -92,7 +92,7 @@ def _killed_a_worker(value: object) -> bool:
 
 def _may_pass(error: BaseException) -> bool:
     """Whether it is the kind of fault that a server's restart or a network's hiccup causes."""
-    cause = error.__cause__ or error
+    cause = error if isinstance(error, ConnectionError) else error.__cause__ or error
     if isinstance(cause, OSError):
         passing = isinstance(cause, ConnectionError | TimeoutError | InterruptedError)
         return passing or cause.errno in (errno.EIO, errno.EBUSY, errno.ESTALE, _REMOTE_FAULT)
