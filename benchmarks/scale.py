@@ -58,11 +58,11 @@ def _run(folder: Path, cohort: Path, workers: int) -> dict[str, Any]:
 
         stack(cohort_in(folder, SMALL))
         busy = sum(scheduler.cpu_times()[:2])
+        moved = psutil.net_io_counters().bytes_sent
         cost = stack(cohort)
         busy = sum(scheduler.cpu_times()[:2]) - busy
         memory = scheduler.memory_info().rss / 1e9
-        with Client(scheduler_file=file) as client:
-            moved = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
+        moved = psutil.net_io_counters().bytes_sent - moved
     subjects = sum(path.is_dir() for path in cohort.iterdir())
     return {
         "subjects": subjects,
@@ -71,7 +71,7 @@ def _run(folder: Path, cohort: Path, workers: int) -> dict[str, Any]:
         "client, GB": cost.peak_gb,
         "scheduler, GB": memory,
         "scheduler's CPU s for each": busy / subjects,
-        "MB between workers for each": sum(moved.values()) / 1e6 / subjects,
+        "MB sent for each": moved / 1e6 / subjects,
     }
 
 
