@@ -8,7 +8,9 @@ from typing import Any
 
 import xarray as xr
 
+from distalign.alignment.links import Pairs
 from distalign.errors import UsageError
+from distalign.pipeline.aligning import Alignment, Datasets, align_in_memory
 from distalign.pipeline.exporting import Results, export_results
 from distalign.pipeline.importing import import_cohort
 from distalign.pipeline.outcome import Outcome, Quiet
@@ -16,6 +18,7 @@ from distalign.pipeline.reporting import write_report
 from distalign.pipeline.stacking import stack_in_memory, stack_to_store
 from distalign.pipeline.subjects import Input, Place
 from distalign.settings import (
+    AlignSettings,
     ExportSettings,
     ImportSettings,
     RunSettings,
@@ -56,6 +59,19 @@ def stack(cohort: Input, output: Place | None = None, **settings: Any) -> xr.Dat
     return (
         next(iter(tree.children.values())).to_dataset() if isinstance(cohort, xr.Dataset) else tree
     )
+
+
+def align(datasets: Datasets, *, pairs: str | Pairs | None = None, **settings: Any) -> Alignment:
+    """Put datasets in one space, by weighted manifold alignment.
+
+    `datasets` is a list of NumPy, Dask or xarray arrays whose first axis is the sample, or of
+    files; or the results of stacking a cohort, to align its volunteers. `pairs` is "paired", a
+    mapping from two datasets' numbers to their (pair, 2) sample numbers, or a descriptor's name.
+    `settings` are `weights`, `neighbors`, `components` and `mu`.
+    """
+    listed = pairs if isinstance(pairs, Mapping) else None
+    (chosen,) = divided(settings | {"pairs": None if listed is not None else pairs}, AlignSettings)
+    return align_in_memory(datasets, listed, chosen)
 
 
 def export(results: Results, output: Place, **settings: Any) -> None:

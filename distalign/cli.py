@@ -91,6 +91,8 @@ def _add_settings(parser: argparse.ArgumentParser, kinds: Sequence[type[Settings
             how = {"metavar": "PATH"}
         elif option.choices:
             how = {"type": str.lower, "default": default, "choices": option.choices}
+        if option.many:
+            how["nargs"] = "+"
         shown = "" if default is None or option.kind is bool else f" (default: {default})"
         methods = f"{', '.join(option.methods)}: " if option.methods else ""
         group = particular if option.methods else parser

@@ -12,6 +12,7 @@ from typing import Any
 from distalign.errors import UsageError
 from distalign.pipeline.outcome import Listener, Outcome
 from distalign.settings import (
+    AlignSettings,
     ExportSettings,
     ImportSettings,
     RunSettings,
@@ -72,6 +73,12 @@ def _stack(inputs: list[str], output: str, listener: Listener, *settings: Any) -
     return stack_to_store(inputs, output, listener, *settings)
 
 
+def _align(inputs: list[str], output: str, listener: Listener, *settings: Any) -> Outcomes:
+    from distalign.pipeline.aligning import align_to_store
+
+    return align_to_store(inputs, output, listener, *settings)
+
+
 def _export(inputs: list[str], output: str, listener: Listener, what: ExportSettings) -> Outcomes:
     from distalign.pipeline.exporting import export_results
 
@@ -102,6 +109,14 @@ COMMANDS = {
         "cohort.zarr",
         (ImportSettings, RunSettings),
         _import,
+    ),
+    "align": Command(
+        "put datasets, or a cohort's volunteers, in one space",
+        "aligning",
+        "two or more Zarr, NIfTI, .npy or CSV files, or one results store",
+        "aligned.zarr",
+        (AlignSettings, RunSettings),
+        _align,
     ),
     "export": Command(
         "write results as files for other programs",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping
-from dataclasses import MISSING, asdict, dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -31,9 +31,14 @@ class Option:
     least: float = 1e-9
     most: float = 1e9
     methods: tuple[str, ...] = ()  # the methods that it affects; all of them if empty
+    many: bool = False  # whether it takes a list
 
     def checked(self, name: str, value: Any) -> Any:
         """The value as a plain Python one, if it is allowed."""
+        if self.many:
+            if isinstance(value, str) or not isinstance(value, Iterable):
+                raise UsageError(f"{name} is {value!r}; it must be a list")
+            return [replace(self, many=False).checked(f"one of the {name}", v) for v in value]
         if self.kind is Path:
             if not isinstance(value, str | os.PathLike) or not Path(value).exists():
                 raise UsageError(f"{name} is {value!r}, which does not exist")
@@ -50,7 +55,7 @@ class Option:
             and self.least <= float(value) <= self.most
         ):
             number = "a whole number" if self.kind is int else "a number"
-            span = f"from {self.least:g} to {self.most:g}"
+            span = "above 0" if 0 < self.least < 1e-6 else f"from {self.least:g} to {self.most:g}"
             raise UsageError(f"{name} is {value!r}; it must be {number} {span}")
         return self.kind(value)
 
@@ -190,3 +195,32 @@ class StackSettings(Settings):
         super().__post_init__()
         if self.bin_by != "amplitude" and self.bins is None:
             raise UsageError("bin_by has no effect without bins")
+
+
+@dataclass(frozen=True)
+class AlignSettings(Settings):
+    """The settings of aligning any datasets."""
+
+    pairs: str | None = option(
+        None,
+        str,
+        "paired: the same index is the same state; or a descriptor that finds the pairs "
+        "(default: breathing for a results store, else adaptive)",
+        choices=("paired", "adaptive", *PAPER_METHODS, "breathing"),
+    )
+    pair_file: str | None = option(
+        None, Path, "a CSV of sample numbers from 0: a column for each input, a row for each state"
+    )
+    weights: list[float] | None = option(
+        None, float, "one for each dataset (default: from each one's noise)", many=True
+    )
+    neighbors: int | None = option(
+        None, int, "k of each dataset's graph (default: from its size)", least=1, most=1000
+    )
+    components: int = option(2, int, "dimensions of the embedding", least=1, most=32)
+    mu: float | None = option(None, float, "strength of the links (default: from the data)")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pairs and self.pair_file:
+            raise UsageError("give pairs or pair_file, not both")

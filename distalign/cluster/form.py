@@ -25,7 +25,7 @@ def described() -> dict[str, Any]:
                 {
                     "name": key,
                     "kind": option.kind.__name__,
-                    "many": getattr(option, "many", False),
+                    "many": option.many,
                     "help": option.help,
                     "choices": option.choices,
                     "methods": option.methods,
@@ -53,7 +53,7 @@ def read(fields: Mapping[str, str], roots: Roots) -> Order:
 
 
 def _value(option: Option, text: str) -> Any:
-    if getattr(option, "many", False):
+    if option.many:
         return [_single(option, word) for word in text.split()]
     return _single(option, text)
 

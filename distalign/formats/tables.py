@@ -42,7 +42,7 @@ def write_text_table(path: Path, rows: Iterable[Sequence[str]]) -> None:
         replacing(path) as draft,
         draft.open("w", encoding="utf-8-sig", errors="surrogateescape", newline="") as file,
     ):
-        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_as_text, row) for row in rows)
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(as_text, row) for row in rows)
 
 
 def plain_text(cell: str) -> str:
@@ -50,5 +50,6 @@ def plain_text(cell: str) -> str:
     return cell.removeprefix("'")
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
+    """A cell that a spreadsheet will show as it is."""
     return cell if not cell or cell[0].isalpha() or cell[0] in "/\\" else f"'{cell}"

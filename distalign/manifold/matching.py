@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,3 +33,8 @@ def best_matching(
     allowed = gain[rows, cols] >= 0
     rows, cols = rows[allowed].astype(np.int32), cols[allowed].astype(np.int32)
     return Links(first, second, rows, cols, similarity[rows, cols])
+
+
+def partners(datasets: int, gaps: Sequence[int] = (1, 2, 4, 8, 16)) -> list[tuple[int, int]]:
+    """A bounded number of partners for each dataset; the far ones keep errors from adding up."""
+    return [(n, n + gap) for gap in gaps for n in range(datasets - gap)]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import count
 from threading import Event
+from typing import Any
 
 from distalign.errors import DistalignError, RunError
 from distalign.pipeline.executors import Executor, current_executor
@@ -62,6 +63,15 @@ def run(jobs: Mapping[str, Job], listener: Listener) -> dict[str, Outcome]:
             stopping.set()
             executor.close()
     return {name: outcomes[name] for name in jobs}
+
+
+def computed(graph: Graph) -> Any:
+    """The value of a graph that belongs to no one subject."""
+    executor = current_executor()
+    try:
+        return executor.compute(graph, lambda: None)
+    finally:
+        executor.close()
 
 
 def _drive(name: str, job: Job, executor: Executor, listener: Listener, stopping: Event) -> Outcome:

@@ -80,6 +80,8 @@ def brightness(images: np.ndarray) -> np.ndarray:
     flat = images.reshape(len(images), -1)
     mean = flat.mean(axis=0)
     rough = np.sqrt(np.einsum("fp,fp->f", flat, flat))
+    if mean @ mean < 0.3 * np.mean(rough**2):  # no steady picture to judge a gain by
+        return np.ones(len(flat), np.float32)
     change = flat - np.outer(rough / rough.mean(), mean)
     variance = np.einsum("fp,fp->p", change, change) / len(flat)
     trust = mean / (variance + np.median(variance) + 1e-4 * np.mean(mean**2) + 1e-30)

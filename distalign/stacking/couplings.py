@@ -7,17 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from distalign.manifold.matching import best_matching
+from distalign.manifold.matching import best_matching, partners
 from distalign.manifold.projections import Couplings
 from distalign.stacking.signature import Signature
 from distalign.stacking.timeline import Timeline
 
 LANDMARKS = 64
-
-
-def partners(slices: int, gaps: Sequence[int] = (1, 2, 4, 8, 16)) -> list[tuple[int, int]]:
-    """A bounded number of partners for each slice; the far ones keep errors from adding up."""
-    return [(n, n + gap) for gap in gaps for n in range(slices - gap)]
 
 
 def by_likeness(signatures: Sequence[Signature]) -> Couplings:

@@ -37,14 +37,14 @@ def check_version(attributes: Mapping[str, Any], where: Location) -> None:
         )
 
 
-def subject_names(store: Location, kind: str) -> list[str]:
+def subject_names(store: Location, *kinds: str) -> list[str]:
     """The subjects of a store, with those that were begun and never finished."""
     attributes = store.attributes()
     if attributes is None:
         found = "is not a Zarr v3 store" if store.exists() else "does not exist"
         raise UsageError(f"{store} {found}")
-    if attributes.get("distalign", kind) != kind:
-        raise UsageError(f"{store} is a {attributes['distalign']} store, not a {kind} store")
+    if attributes.get("distalign", kinds[0]) not in kinds:
+        raise UsageError(f"{store} is a {attributes['distalign']} store, not a {kinds[0]} store")
     check_version(attributes, store)
     names = [name for name in store.folders() if not name.startswith(".")]
     if "distalign" not in attributes:

@@ -1,0 +1,1 @@
+"""Weighted alignment of any datasets. Arrays in, arrays out."""

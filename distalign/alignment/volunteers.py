@@ -1,0 +1,72 @@
+"""Many volunteers' breathing in one space, so that the same state can be taken from each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from distalign.manifold.descriptors import similarity
+from distalign.manifold.matching import Links, best_matching
+
+LANDMARKS = 96
+LEVELS = np.linspace(0, 1, 11)
+
+
+@dataclass(frozen=True)
+class Breaths:
+    """One volunteer's landmark frames, in order of depth."""
+
+    state: np.ndarray  # (landmark, component)
+    depth: np.ndarray  # (landmark,), mm
+    descriptor: np.ndarray  # (landmark, 2), free of the volunteer's anatomy and depth of breath
+
+
+def breaths_of(state: np.ndarray, depth: np.ndarray, direction: np.ndarray) -> Breaths:
+    """Landmarks among (frame, ...) values, at even quantiles of depth.
+
+    Graph descriptors cannot tell inhale from exhale, so this one is signed: how far through the
+    volunteer's own range a frame is, and which way it is going.
+    """
+    count = min(LANDMARKS, len(depth))
+    share = (np.arange(count) + 0.5) / count
+    chosen = np.argsort(depth, kind="stable")[(share * len(depth)).astype(int)]
+    low, high = np.quantile(depth, [0.05, 0.95])
+    level = (depth[chosen] - low) / (high - low + 1e-9)
+    going = direction[chosen] * np.sin(np.pi * np.clip(level, 0, 1))
+    return Breaths(state[chosen], depth[chosen], np.c_[(level + share) / 2, 0.1 * going])
+
+
+def matched(n: int, m: int, first: Breaths, second: Breaths) -> Links:
+    """One-to-one links between two volunteers' landmarks."""
+    return best_matching(n, m, similarity(cdist(first.descriptor, second.descriptor), 0.5))
+
+
+def depth_first(embeddings: Sequence[np.ndarray], breaths: Sequence[Breaths]) -> list[np.ndarray]:
+    """The embeddings, all turned alike so that the first component rises with depth."""
+    joint, level = np.concatenate(embeddings), np.concatenate([b.descriptor[:, 0] for b in breaths])
+    direction = np.linalg.lstsq(joint - joint.mean(axis=0), level - level.mean())[0]
+    turn = np.linalg.svd(direction[:, None])[0]
+    return [own @ turn * np.sign(turn[:, 0] @ direction) for own in embeddings]
+
+
+def coordinates(
+    breaths: Breaths, embedding: np.ndarray, state: np.ndarray, depth: np.ndarray
+) -> np.ndarray:
+    """(..., component) common coordinates of any frames or volumes; NaN where depth is.
+
+    The first never falls as depth rises: an eigenmap is flat at its ends, where most frames are,
+    and there its wobble would outweigh the order.
+    """
+    known = np.isfinite(depth) & np.isfinite(state).all(axis=-1)
+    result = np.full((*depth.shape, embedding.shape[1]), np.nan, np.float32)
+    nearest = KDTree(breaths.state).query(state[known], [1, 2, 3])[1]
+    result[known] = embedding[nearest].mean(axis=1)
+    first = np.sort(embedding[:, 0])
+    beyond = depth - np.clip(depth, breaths.depth[0], breaths.depth[-1])
+    slope = np.ptp(first) / (np.ptp(breaths.depth) + 1e-9)
+    result[known, 0] = (np.interp(depth, breaths.depth, first) + 0.1 * slope * beyond)[known]
+    return result

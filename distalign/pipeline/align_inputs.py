@@ -1,0 +1,78 @@
+"""The datasets to align: arrays, files, or the volunteers of a results store."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from distalign.errors import UsageError
+from distalign.pipeline.subjects import Place, datasets
+from distalign.scan import digest
+from distalign.store.location import Location
+from distalign.store.reading import open_subject, subject_names
+from distalign.store.samples import is_zarr, read_zarr_samples
+
+Datasets = Place | Sequence[Any] | xr.DataTree | Mapping[str, xr.Dataset]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Named ways to load each dataset, which can travel to workers."""
+
+    loaders: dict[str, Callable[[], Any]]  # of (sample, ...) arrays, or of volunteers' results
+    volunteers: bool
+    places: tuple[Location, ...] = ()
+
+    def fingerprint(self) -> str:
+        return digest([place.listing() for place in self.places])
+
+
+def sources_of(given: Datasets) -> Sources:
+    """Tell a cohort's results from a list of datasets."""
+    if isinstance(given, xr.DataTree | Mapping):
+        return Sources({name: one.copy for name, one in datasets(given).items()}, True)
+    listed: list[Any] = [given] if isinstance(given, str | os.PathLike) else list(given)
+    items = [Location.of(one) if isinstance(one, str | os.PathLike) else one for one in listed]
+    places = tuple(one for one in items if isinstance(one, Location))
+    for place in places:
+        if not place.exists():
+            raise UsageError(f"{place} does not exist")
+    if len(items) == len(places) == 1 and (places[0].attributes() or {}).get("distalign"):
+        names = subject_names(places[0], "results")
+        return Sources({n: partial(open_subject, places[0] / n) for n in names}, True, places)
+    if len(items) < 2:
+        raise UsageError("give two or more datasets, or one results store")
+    stems = [_stem(one) for one in items]
+    repeats = Counter(stem.casefold() for stem in stems)
+    loaders: dict[str, Callable[[], Any]] = {
+        stem if repeats[stem.casefold()] == 1 else f"{stem}-{number}": partial(_samples, one)
+        for number, (stem, one) in enumerate(zip(stems, items, strict=True))
+    }
+    return Sources(loaders, False, places)
+
+
+def _stem(item: Any) -> str:
+    if not isinstance(item, Location):
+        return "dataset"
+    return PurePosixPath(item.url.removesuffix(".gz")).stem.lstrip("._") or "dataset"
+
+
+def _samples(item: Any) -> np.ndarray:
+    if isinstance(item, Location):
+        if is_zarr(item):
+            return read_zarr_samples(item)
+        if item.path is None:
+            raise UsageError(f"{item} is not Zarr, and other files must be on a file system")
+        from distalign.formats.samples import read_samples
+
+        return read_samples(item.path)
+    # This already runs in a task, so a lazy array must not start threads or ask a cluster.
+    return np.asarray(item.compute(scheduler="synchronous") if hasattr(item, "compute") else item)

@@ -1,0 +1,75 @@
+"""An alignment in its store, and the table beside it."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from distalign.formats.tables import as_text
+from distalign.pipeline.outcome import Listener, Outcome
+from distalign.pipeline.resume import summary
+from distalign.store.claim import Claim
+from distalign.store.layout import check_name
+from distalign.store.location import Location
+from distalign.store.reading import open_subject
+from distalign.store.writing import SubjectWriter
+
+_HEADER = "dataset,sample,paired,component_1"
+
+
+def store_dataset(
+    claim: Claim,
+    common: Mapping[str, Any],
+    name: str,
+    variables: Mapping[str, np.ndarray],
+    own: Mapping[str, Any],
+) -> Outcome:
+    """Write one dataset's coordinates."""
+    paired = variables["paired"]
+    described = f"{len(paired)} samples, {paired.sum()} linked, weight {own['weight']:.3g}"
+    attributes = {**common, **own, "summary": described}
+    writer = SubjectWriter(claim, check_name(name))
+    writer.put(variables)
+    writer.finish(attributes, variables)
+    return summary(attributes)
+
+
+def already_stored(
+    claim: Claim, names: Collection[str], fingerprint: str
+) -> dict[str, Outcome] | None:
+    """Every dataset's outcome, if all are whole and came from this very input."""
+    outcomes = {}
+    for name in names:
+        stored = (claim.store / name).attributes() or {}
+        if stored.get("input") != fingerprint:
+            return None
+        if not SubjectWriter(claim, name).is_whole(stored["variables"]):
+            return None
+        outcomes[name] = summary(stored, "skipped")
+    return outcomes
+
+
+def leave_table(store: Location, names: Collection[str], listener: Listener) -> None:
+    """NAME.csv: a row for each sample. Only an earlier table of ours is replaced."""
+    target = store.beside(".csv")
+    if target.exists() and target.read(len(_HEADER)) != _HEADER.encode():
+        listener.noted(f"no table was written: {target} exists and is not ours")
+        return
+    text = io.StringIO()
+    table = csv.writer(text)
+    for name in names:
+        result = open_subject(store / name)
+        embedding, paired = result["embedding"].values, result["paired"].values
+        if not text.tell():
+            more = (f"component_{k + 1}" for k in range(1, embedding.shape[1]))
+            table.writerow([*_HEADER.split(","), *more])
+        for sample, point in enumerate(embedding):
+            table.writerow(
+                [as_text(name), sample, int(paired[sample]), *(f"{x:.6g}" for x in point)]
+            )
+    target.write(text.getvalue().encode())
+    listener.noted(f"table: {target}")
