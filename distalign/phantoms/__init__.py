@@ -2,6 +2,16 @@
 
 from distalign.phantoms.acquisition import ORIENTATIONS, PROTOCOLS, Acquisition
 from distalign.phantoms.breathing import Breathing
+from distalign.phantoms.pet import PetMr, pet_mr
 from distalign.phantoms.phantom import Phantom, torso
 
-__all__ = ["ORIENTATIONS", "PROTOCOLS", "Acquisition", "Breathing", "Phantom", "torso"]
+__all__ = [
+    "ORIENTATIONS",
+    "PROTOCOLS",
+    "Acquisition",
+    "Breathing",
+    "PetMr",
+    "Phantom",
+    "pet_mr",
+    "torso",
+]
