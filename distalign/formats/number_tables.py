@@ -15,6 +15,8 @@ from distalign.errors import DataError
 
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|na", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# A spreadsheet's errors, such as #N/A and #DIV/0!, start with a hash too, but are not comments.
+_NO_CONTENT = re.compile(r"\s*($|#(?![A-Z#][A-Z/0#]+[!?]?([,;\t|]|$)|[A-Z/0]+[!?]|N/A))")
 _INDEX_NAMES = ("", "Unnamed: 0")
 _LINES_SAMPLED = 200
 
@@ -46,7 +48,7 @@ class NumberTable:
 def read_numbers(path: Path, *, whole: bool = False) -> NumberTable:
     """The numbers in a file. If they should be `whole`, a bare comma is never a decimal mark."""
     lines = path.read_text("utf-8-sig", "replace").replace("\N{MINUS SIGN}", "-").split("\n")
-    kept = [(n, line) for n, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "#")]
+    kept = [(n, line) for n, line in enumerate(lines, 1) if not _NO_CONTENT.match(line)]
     delimiter = _delimiter([line for _, line in kept[-_LINES_SAMPLED:]])
     rows = [(n, cells) for n, line in kept if (cells := _cells(line, delimiter, path, n))]
     above, body = _parted(rows, path, delimiter)

@@ -39,6 +39,8 @@ def test_spellings_of_one_table_agree(tmp_path, text):
         ("1.5,x\n3,4\n", "line 1: 'x'"),
         ("a,b,c\n1,2,3\n\n3,,4\n", "line 4: a blank"),
         ("1,2,3\n4,5\n", "line 2: it ends after 2"),
+        ("a,b\n#DIV/0!,2\n3,4\n", "line 2: '#DIV/0!'"),
+        ("a,b\n1,2\n#N/A,4\n", "line 3: '#N/A'"),
         ("1,5\n2,25\n", "decimal comma"),
         ("1,234\t5\n2\t3\n", "'1,234' may mark decimals or thousands"),
         ("0,1,2\n5,6,7\n", "add a header"),
