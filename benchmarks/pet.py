@@ -1,0 +1,48 @@
+"""The breathing signal in gaps of the MR: `python -m benchmarks.pet`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+import distalign
+from benchmarks.tables import show
+from distalign.alignment.ridge import Ridge
+from distalign.manifold.embedding import eigenmap
+from distalign.manifold.graphs import neighbor_graph, squared_distances
+from distalign.phantoms import PetMr, pet_mr
+
+SEEDS = range(100, 104)
+COUNTS = (2500, 5000)
+WEIGHTS = (1, 3, 10, 100)
+
+
+def correlations(scan: PetMr) -> dict[str, float]:
+    """Each method's correlation with the true depth, over the sinograms that have no MR."""
+    flat = scan.pet.reshape(len(scan.pet), -1).astype(float)
+    signals = {"PET alone": eigenmap(neighbor_graph(squared_distances(flat), 1, 10), 1)[:, 0]}
+    runs = {f"MR weight {weight}": [weight, 1] for weight in WEIGHTS} | {"default": None}
+    for name, weights in runs.items():
+        found = distalign.align([scan.mr, scan.pet], pairs=scan.pairs, weights=weights)
+        signals[name] = found.embeddings[1][:, 0]
+    both = scan.pairs[0, 1][:, 1]
+    kernel = flat @ flat[both].T
+    signals["ridge on the true depth"] = Ridge(kernel[both]).predicted(scan.depth[both], kernel)
+    return {
+        name: abs(np.corrcoef(signal[scan.gap], scan.depth[scan.gap])[0, 1])
+        for name, signal in signals.items()
+    }
+
+
+def main() -> None:
+    rows: dict[str, dict[str, str]] = {}
+    for counts in COUNTS:
+        found = [correlations(pet_mr(counts=counts, seed=seed)) for seed in SEEDS]
+        for name in found[0]:
+            r = [one[name] for one in found]
+            cell = f"{np.mean(r):.3f} ({min(r):.3f} to {max(r):.3f})"
+            rows.setdefault(name, {"method": name})[f"{counts} counts"] = cell
+    show(list(rows.values()))
+
+
+if __name__ == "__main__":
+    main()

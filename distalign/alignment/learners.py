@@ -1,0 +1,169 @@
+"""Ways to learn coordinates from samples, each with its error on samples that it has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from distalign.alignment.pictures import axes_of, pooled, smoothed
+from distalign.alignment.ridge import Ridge
+
+NEIGHBORS = 10
+_BLOCK = 2**23  # values in one temporary array
+_WIDTHS = (0.5, 0.8, 1.3, 2.0, 3.2, 5.0, 8.0)
+_TREE_DIMENSIONS = 8
+_SMALLEST_PICTURE = 128
+_TRIAL_SAMPLES = 500
+
+Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Learner:
+    ridge: Ridge
+    kernel: Kernel  # from samples and some of their numbers to (number, teacher) values
+    linear: bool = True
+
+    def predicted(self, targets: np.ndarray, samples: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(row, component) predictions of (teacher, component) targets."""
+        kernels = (self.kernel(samples, part) for part in _parts(rows, 4 * len(targets)))
+        return np.concatenate(
+            [np.stack([self.ridge.predicted(t, k) for t in targets.T], axis=1) for k in kernels]
+        )
+
+
+class Known:
+    """The samples `rows`, whose places are known. They are read in blocks, and never copied whole.
+
+    Attributes:
+        teachers: positions in `rows` of those that kernels are fitted to, and errors measured on.
+    """
+
+    def __init__(self, samples: np.ndarray, rows: np.ndarray) -> None:
+        self._samples, self._rows = samples, rows
+        most = 1000 if samples[0].size < _SMALLEST_PICTURE else 2000
+        self.teachers = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
+        self._taught = rows[self.teachers]
+        self._mean = np.zeros(samples.shape[1:])
+        for row in self._taught:
+            self._mean += samples[row]
+        self._mean /= len(self._taught)
+        self._between = self._squared(samples, self._taught, self._taught)
+        self._typical = float(self._between.mean()) or 1.0
+
+    def noise(self) -> float:
+        """The share of a typical squared distance that even nearest neighbours have."""
+        return float(np.median(np.partition(self._between, 1, axis=1)[:, 1]) / self._typical)
+
+    def neighbors_left_out(self, places: np.ndarray) -> np.ndarray:
+        """(teacher, component) interpolation of (row, component) places, each without its own."""
+        if len(self._taught) == len(self._rows):
+            squared, numbers = _least(self._between, NEIGHBORS + 1)
+        else:
+            squared, numbers = self._nearest(self._samples, self._taught, NEIGHBORS + 1)
+        return _interpolated(squared[:, 1:], places[numbers[:, 1:]])
+
+    def interpolated(self, places: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """(new, component) means of the nearest samples' places."""
+        squared, numbers = self._nearest(new, np.arange(len(new)), NEIGHBORS)
+        return _interpolated(squared, places[numbers])
+
+    def learners(self, target: np.ndarray) -> Iterator[Learner]:
+        """A linear kernel, two Gaussian ones, and one on pictures smoothed to suit the target."""
+        yield self._on_distances(np.negative, linear=True)  # once centred, a Gram matrix
+        yield self._on_distances(lambda squared: np.exp(-squared), linear=False)
+        yield self._on_distances(lambda squared: np.exp(-6 * squared), linear=False)
+        if self._mean.size >= _SMALLEST_PICTURE:
+            yield self._on_pictures(target)
+
+    def _on_distances(self, of: Callable[[np.ndarray], np.ndarray], *, linear: bool) -> Learner:
+        def kernel(samples: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            return of(self._squared(samples, rows, self._taught) / self._typical)
+
+        return Learner(Ridge(of(self._between / self._typical)), kernel, linear)
+
+    def _on_pictures(self, target: np.ndarray) -> Learner:
+        axes = axes_of(self._mean)
+        pictures = pooled((self._samples[row] for row in self._taught), axes)
+        centre, variance = pictures.mean(axis=0), pictures.var(axis=0)
+        # Counts are noisier where they are higher. The floor keeps empty bins from blowing up.
+        spread = np.sqrt(variance + (0.1 * variance.mean() or 1))
+        pictures -= centre
+        pictures /= spread
+        widths = _best_widths(pictures[:_TRIAL_SAMPLES], target[:_TRIAL_SAMPLES])
+        features = smoothed(pictures, widths)
+
+        def kernel(samples: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            small = (pooled((samples[r] for r in part), axes) for part in _parts(rows, centre.size))
+            return np.concatenate(
+                [smoothed((own - centre) / spread, widths) @ features.T for own in small]
+            )
+
+        return Learner(Ridge(features @ features.T), kernel)
+
+    def _nearest(self, samples: np.ndarray, rows: np.ndarray, count: int) -> list[np.ndarray]:
+        """(row, count) squared distances and positions of the nearest known samples, in order."""
+        if self._mean.size <= _TREE_DIMENSIONS:
+            tree = KDTree(self._samples[self._rows].reshape(len(self._rows), -1))
+            ranks = range(1, min(count, len(self._rows)) + 1)
+            apart, numbers = tree.query(samples[rows].reshape(len(rows), -1), list(ranks))
+            return [apart**2, numbers]
+        found = [
+            _least(self._squared(samples, part, self._rows), count)
+            for part in _parts(rows, len(self._rows))
+        ]
+        return [np.concatenate(column) for column in zip(*found, strict=True)]
+
+    def _squared(self, samples: np.ndarray, rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """(row, known) squared distances, summed over blocks of values."""
+        flat, own = (values.reshape(len(values), -1) for values in (samples, self._samples))
+        mean, step = self._mean.ravel(), max(_BLOCK // max(len(rows), len(known)), 1)
+        total = np.zeros((len(rows), len(known)), np.float32)
+        for start in range(0, mean.size, step):
+            block = slice(start, start + step)
+            b = (own[known, block] - mean[block]).astype(np.float32)
+            same = samples is self._samples and rows is known
+            a = b if same else (flat[rows, block] - mean[block]).astype(np.float32)
+            total -= 2 * (a @ b.T)
+            total += np.einsum("ij,ij->i", a, a)[:, None]
+            total += np.einsum("ij,ij->i", b, b)
+        return np.maximum(total, 0, out=total)
+
+
+def _parts(rows: np.ndarray, values_each: int) -> list[np.ndarray]:
+    return np.array_split(rows, min(-(-len(rows) * values_each // _BLOCK), len(rows)))
+
+
+def _least(squared: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The least values of each row, in order, and their columns."""
+    count = min(count, squared.shape[1])
+    numbers = np.argpartition(squared, count - 1, axis=1)[:, :count]
+    numbers = np.take_along_axis(numbers, np.take_along_axis(squared, numbers, 1).argsort(), 1)
+    return np.take_along_axis(squared, numbers, 1), numbers
+
+
+def _interpolated(squared: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Means of (sample, neighbour, component) places. A known sample gets its own place back."""
+    weights = 1 / (squared / (squared[:, -1:].astype(float) + 1e-300) + 1e-9)
+    return np.einsum("sn,snc->sc", weights / weights.sum(axis=1, keepdims=True), places)
+
+
+def _best_widths(pictures: np.ndarray, target: np.ndarray) -> list[float]:
+    """Widen the smoothing along each axis in turn, while the leave-one-out error falls."""
+
+    def error(widths: list[float]) -> float:
+        features = smoothed(pictures, widths)
+        return Ridge(features @ features.T).error(target)
+
+    best = [0.0] * (pictures.ndim - 1)
+    least = error(best)
+    for axis in reversed(range(len(best))):
+        for width in _WIDTHS:
+            trial = [*best[:axis], width, *best[axis + 1 :]]
+            if (found := error(trial)) >= least:
+                break
+            best, least = trial, found
+    return best

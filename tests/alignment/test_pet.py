@@ -1,0 +1,67 @@
+"""The breathing signal of sinograms that have no MR."""
+
+import numpy as np
+import pytest
+
+import distalign
+from benchmarks.pet import correlations
+from distalign.alignment.pictures import axes_of
+from distalign.alignment.placement import refined
+from distalign.phantoms import pet_mr
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return pet_mr(seed=7)
+
+
+@pytest.fixture(scope="module")
+def found(scan):
+    return correlations(scan)
+
+
+def error(signal, scan):
+    return 1 - abs(np.corrcoef(signal[scan.gap], scan.depth[scan.gap])[0, 1])
+
+
+def test_every_sinogram_is_paired_or_in_a_gap(scan):
+    assert (len(scan.mr), len(scan.pet), len(scan.gap)) == (450, 500, 50)
+    assert sorted([*scan.pairs[0, 1][:, 1], *scan.gap]) == list(range(500))
+    assert (np.diff(scan.gap) > 1).sum() == 4
+
+
+def test_counts_are_poisson(scan):
+    assert scan.pet.sum() / 500 == pytest.approx(5000, rel=0.01)
+    assert scan.pet.var(axis=0).sum() == pytest.approx(5000, rel=0.05)
+
+
+def test_a_phantom_without_counts_is_refused():
+    with pytest.raises(ValueError, match="counts"):
+        pet_mr(counts=0)
+
+
+def test_the_default_halves_the_unweighted_error_and_beats_ridge(found):
+    assert found["PET alone"] < 0.8
+    assert 1 - found["default"] <= (1 - found["MR weight 1"]) / 2
+    assert found["default"] >= found["ridge on the true depth"]
+
+
+def test_ridge_is_beaten_without_order_or_shape(scan, found):
+    order = np.random.default_rng(0).permutation(500)
+    place = order.argsort()
+    pairs = {(0, 1): np.c_[np.arange(450), place[scan.pairs[0, 1][:, 1]]]}
+    aligned = distalign.align([scan.mr, scan.pet[order].reshape(500, -1)], pairs=pairs)
+    assert error(aligned.embeddings[1][place, 0], scan) < 1 - found["ridge on the true depth"]
+
+
+def test_the_axes_of_flattened_sinograms_are_found(scan):
+    assert axes_of(scan.pet.mean(axis=0).ravel()) == scan.pet.shape[1:]
+
+
+def test_saturation_is_undone_and_paired_samples_stay():
+    scan = pet_mr(counts=50_000, seed=8)
+    saturated = np.tanh(2 * (scan.depth - scan.depth.mean()) / scan.depth.std())[:, None]
+    paired = ~np.isin(np.arange(500), scan.gap)
+    better = refined(scan.pet, saturated * paired[:, None], paired)
+    assert error(better[:, 0], scan) < error(saturated[:, 0], scan) / 2
+    np.testing.assert_array_equal(better[paired], saturated[paired])
