@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from distalign.alignment.correspondence import found_links
 from distalign.alignment.shape import Shape
-from distalign.manifold import descriptors
-from distalign.manifold.graphs import adjacency, median_distance
-from distalign.manifold.matching import Links, best_matching, partners
+from distalign.errors import UsageError
+from distalign.manifold.matching import Links
 from distalign.settings import AlignSettings
 
 # From two datasets' numbers to their (pair, 2) sample numbers.
 Pairs = Mapping[tuple[int, int], Any]
+
+PARTNERS = 10
 
 
 def same_index(sizes: Sequence[int]) -> list[Links]:
@@ -23,33 +25,73 @@ def same_index(sizes: Sequence[int]) -> list[Links]:
     return given(
         {
             (n, m): np.arange(min(sizes[n], sizes[m]))[:, None].repeat(2, axis=1)
-            for n, m in combinations(range(len(sizes)), 2)
+            for n, m in to_match(len(sizes))
         },
         sizes,
     )
 
 
 def given(pairs: Pairs, sizes: Sequence[int]) -> list[Links]:
-    """The user's pairs, checked."""
+    """The user's pairs, checked. One that is given twice counts once."""
+    merged: dict[tuple[int, int], list[np.ndarray]] = {}
+    for key, listed in pairs.items():
+        n, m = _datasets(key, len(sizes))
+        numbers = _samples(listed, (n, m), sizes)
+        merged.setdefault((min(n, m), max(n, m)), []).append(numbers if n < m else numbers[:, ::-1])
+    unique = {key: np.unique(np.concatenate(parts), axis=0) for key, parts in merged.items()}
     return [
-        Links(n, m, *np.asarray(listed).T, np.ones(len(listed))) for (n, m), listed in pairs.items()
+        Links(n, m, both[:, 0], both[:, 1], np.ones(len(both)))
+        for (n, m), both in unique.items()
+        if len(both)
     ]
 
 
 def to_match(datasets: int) -> list[tuple[int, int]]:
-    """The pairs of datasets to match by descriptors: a bounded number for each."""
-    return partners(datasets)
+    """The pairs of datasets to link: all of a few, or else at most `PARTNERS` for each.
+
+    Random rings put every dataset a few links from every other. Along a chain, the slowest modes
+    would follow the datasets' order and not their states.
+    """
+    if datasets <= PARTNERS + 1:
+        return list(combinations(range(datasets), 2))
+    random = np.random.default_rng(0)
+    rings = [random.permutation(datasets).tolist() for _ in range(PARTNERS // 2)]
+    steps = ((ring[k - 1], ring[k]) for ring in rings for k in range(datasets))
+    return sorted({(min(step), max(step)) for step in steps})
 
 
 def matched(n: int, m: int, first: Shape, second: Shape, settings: AlignSettings) -> Links:
-    """Links between the landmarks of datasets n and m, by the descriptor `settings.pairs`."""
-    spectra = [
-        descriptors.spectrum(adjacency(squared, 0.35 * median_distance(squared)))
-        for squared in (first.between_landmarks, second.between_landmarks)
-    ]
-    grid = descriptors.wave_grid(spectra, 0.8)
-    signatures = [descriptors.wave_kernel_signature(s, grid, 0.8) for s in spectra]
-    found = best_matching(
-        n, m, descriptors.similarity(descriptors.signature_distance(*signatures), 1)
-    )
-    return Links(n, m, first.landmarks[found.rows], second.landmarks[found.cols], found.strength)
+    """Links between datasets n and m, by the descriptor `settings.pairs`."""
+    if not (first.outline and second.outline):
+        raise UsageError("without pairs, choose a descriptor: adaptive, wks, hks or rw")
+    return found_links(n, m, first.outline, second.outline, settings.pairs or "adaptive")
+
+
+def _datasets(key: Any, count: int) -> tuple[int, int]:
+    two = isinstance(key, tuple) and len(key) == 2
+    if not (two and all(isinstance(n, int | np.integer) for n in key) and key[0] != key[1]):
+        raise UsageError(f"a key of pairs is two different datasets, such as (0, 1), not {key!r}")
+    if min(key) < 0 or max(key) >= count:
+        raise UsageError(f"the key {key} of pairs is out of range: datasets are 0 to {count - 1}")
+    return int(key[0]), int(key[1])
+
+
+def _samples(listed: Any, key: tuple[int, int], sizes: Sequence[int]) -> np.ndarray:
+    malformed = f"the pairs of datasets {key} must be rows of two whole sample numbers"
+    try:
+        numbers = np.asarray(listed if hasattr(listed, "shape") else list(listed))
+    except (TypeError, ValueError):
+        raise UsageError(malformed) from None
+    if not numbers.size:
+        return np.empty((0, 2), int)
+    if numbers.shape[1:] != (2,):
+        raise UsageError(f"{malformed}: (pair, 2) in shape, not {numbers.shape}")
+    if numbers.dtype.kind not in "iuf" or (numbers != np.round(numbers)).any():
+        raise UsageError(malformed)
+    for dataset, column in zip(key, numbers.T, strict=True):
+        if (outside := column[(column < 0) | (column >= sizes[dataset])]).size:
+            raise UsageError(
+                f"the pairs of datasets {key} are out of range: they name sample "
+                f"{outside[0]:.0f} of dataset {dataset}, which has 0 to {sizes[dataset] - 1}"
+            )
+    return numbers.astype(int)

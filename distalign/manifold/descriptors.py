@@ -44,6 +44,17 @@ def wave_grid(spectra: Sequence[Spectrum], sigma: float) -> np.ndarray:
     return np.linspace(least - 2 * sigma, greatest + 2 * sigma, GRID_POINTS)
 
 
+def adaptive_sigma(first: Spectrum, second: Spectrum) -> float:
+    """The adaptive WKS, of our own design after section 4: a sigma in log-energy.
+
+    A band must be wider than the shift between two spectra, or it holds different modes in each.
+    The shift is the root mean square over the 8 slowest modes, which carry the shape.
+    """
+    modes = min(8, len(first.energies), len(second.energies))
+    shift = np.log(first.energies[:modes] / second.energies[:modes])
+    return float(np.clip(2 * np.sqrt(np.mean(shift**2)), 0.4, 2))
+
+
 def heat_grid(spectra: Sequence[Spectrum]) -> np.ndarray:
     """The times z of every dataset's HKS: from the fastest mode's lifetime to the slowest's."""
     least, greatest = _energy_range(spectra)

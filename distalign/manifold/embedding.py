@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -68,14 +68,17 @@ def aligned_embedding(
     weights: np.ndarray,
     mu: float | None,
     components: int,
+    *,
+    firmness: float = 1.0,
+    solve: Callable[[sparse.csr_array, int], np.ndarray] = eigenmap,
 ) -> list[np.ndarray]:
     """Minimise Eq. 9: (sample, component) coordinates for each dataset, scaled to unit spread.
 
-    With no `mu`, it starts balanced and is raised for as long as the datasets come apart.
+    With no `mu`, it starts at `firmness` times balanced, and rises while the datasets come apart.
     """
     ends = np.cumsum([graph.shape[0] for graph in graphs])[:-1]
-    for trial in [mu] if mu else balanced_mu(graphs, links) * 3.0 ** np.arange(4):
-        joint = eigenmap(joint_adjacency(graphs, links, weights, trial), components)
+    for trial in [mu] if mu else firmness * balanced_mu(graphs, links) * 3.0 ** np.arange(4):
+        joint = solve(joint_adjacency(graphs, links, weights, trial), components)
         embeddings = np.split(joint / joint[:, 0].std(), ends)
         if separation(embeddings) < 0.1:
             break
