@@ -19,7 +19,9 @@ from distalign.manifold.matching import Links, best_matching
 _SIGMA = 0.8  # of the WKS, in log-energy
 _ANGLES = 48
 _PROBES = 64  # landmarks that each turn is tried on, at least
-_CLEAR_LEAD = 1.75  # how many times worse a quite different match must be, to be ruled out
+# The cost, beyond the best, that rules out a quite different match; a random one costs 2.
+# A view can skew a symmetric manifold enough to give the wrong side a smaller lead.
+_CLEAR_LEAD = 1.0
 
 
 @dataclass(frozen=True)
@@ -83,4 +85,4 @@ def _best_turn(first: np.ndarray, second: np.ndarray, apart: np.ndarray) -> tupl
     cost[misfit > 1.5 * misfit.min() + 0.2] = np.inf
     best = cost.argmin()
     different = ((first @ (turns - turns[best])) ** 2).sum(axis=2).mean(axis=1) > 1
-    return turns[best], bool((cost[different] < _CLEAR_LEAD * cost[best] + 0.1).any())
+    return turns[best], bool((cost[different] < cost[best] + _CLEAR_LEAD).any())

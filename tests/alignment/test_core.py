@@ -64,6 +64,7 @@ def test_descriptors_align_two_views_of_a_skewed_manifold(descriptor, loop):
     states = [0.3 * own + 0.7 * own**3 for own in even]
     joint = align([view(own, n, loop) for n, own in enumerate(states)], pairs=descriptor)
     assert error(joint, states) < 0.04
+    assert loop or joint.doubts == [[], []]
 
 
 @pytest.mark.parametrize("loop", [False, True])
