@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 import distalign
@@ -13,16 +15,21 @@ from distalign.phantoms import PetMr, pet_mr
 
 SEEDS = range(100, 104)
 COUNTS = (2500, 5000)
-WEIGHTS = (1, 3, 10, 100)
+WEIGHTS = (1, 10, 100)
+WEAK_MU = 0.01
 
 
 def correlations(scan: PetMr) -> dict[str, float]:
     """Each method's correlation with the true depth, over the sinograms that have no MR."""
     flat = scan.pet.reshape(len(scan.pet), -1).astype(float)
     signals = {"PET alone": eigenmap(neighbor_graph(squared_distances(flat), 1, 10), 1)[:, 0]}
-    runs = {f"MR weight {weight}": [weight, 1] for weight in WEIGHTS} | {"default": None}
-    for name, weights in runs.items():
-        found = distalign.align([scan.mr, scan.pet], pairs=scan.pairs, weights=weights)
+    runs: dict[str, dict[str, Any]] = {
+        f"MR weight {weight}{label}": {"weights": [weight, 1], "mu": mu}
+        for label, mu in ((f", mu {WEAK_MU}", WEAK_MU), ("", None))
+        for weight in WEIGHTS
+    }
+    for name, options in (runs | {"default": {}}).items():
+        found = distalign.align([scan.mr, scan.pet], pairs=scan.pairs, **options)
         signals[name] = found.embeddings[1][:, 0]
     both = scan.pairs[0, 1][:, 1]
     kernel = flat @ flat[both].T

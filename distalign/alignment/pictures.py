@@ -40,8 +40,8 @@ def pooled(samples: Iterable[np.ndarray], axes: Sequence[int]) -> np.ndarray:
 
     def small(sample: np.ndarray) -> np.ndarray:
         picture = sample.reshape(axes).astype(np.float32)
-        for axis in np.flatnonzero(steps > 1):
-            picture = np.add.reduceat(picture, np.arange(0, axes[axis], steps[axis]), int(axis))
+        for axis in np.flatnonzero(steps > 1).tolist():
+            picture = np.add.reduceat(picture, np.arange(0, axes[axis], steps[axis]), axis)
         return picture
 
     return np.stack([small(sample) for sample in samples])

@@ -65,3 +65,7 @@ def test_saturation_is_undone_and_paired_samples_stay():
     better = refined(scan.pet, saturated * paired[:, None], paired)
     assert error(better[:, 0], scan) < error(saturated[:, 0], scan) / 2
     np.testing.assert_array_equal(better[paired], saturated[paired])
+
+
+def test_with_weak_links_the_correlation_rises_with_the_mr_weight(found):
+    assert found["MR weight 100, mu 0.01"] > found["MR weight 1, mu 0.01"] + 0.1
