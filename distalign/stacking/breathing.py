@@ -51,6 +51,8 @@ def breathing_of(ensemble: Ensemble, estimate: Estimate) -> Breathing:
     )
     footward = travel > 0.4 * motion
     scale = travel if footward else motion
+    if footward:
+        depth = [_with_travel(z, own) for z, own in zip(depth, ensemble.travel, strict=True)]
     low, high = np.quantile(
         np.concatenate([depth[n] for n in np.flatnonzero(placed)]), [0.05, 0.95]
     )
@@ -72,6 +74,14 @@ def breathing_of(ensemble: Ensemble, estimate: Estimate) -> Breathing:
         footward=bool(footward),
         clock=clock,
     )
+
+
+def _with_travel(depth: np.ndarray, travel: np.ndarray) -> np.ndarray:
+    """Where a slice's own travel agrees, it halves what the depth has picked up of other motions."""
+    measured = standardised(travel)
+    if measured @ standardised(depth) < 0.97 * len(depth):
+        return depth
+    return (depth + depth.mean() + depth.std() * measured) / 2
 
 
 def _of_the_largest(values: np.ndarray) -> float:
