@@ -28,7 +28,8 @@ def correlations(scan: PetMr) -> dict[str, float]:
         for label, mu in ((f", mu {WEAK_MU}", WEAK_MU), ("", None))
         for weight in WEIGHTS
     }
-    for name, options in (runs | {"default": {}}).items():
+    runs["default"] = {}
+    for name, options in runs.items():
         found = distalign.align([scan.mr, scan.pet], pairs=scan.pairs, **options)
         signals[name] = found.embeddings[1][:, 0]
     both = scan.pairs[0, 1][:, 1]
