@@ -71,10 +71,10 @@ def read_numbers(path: Path, *, whole: bool = False) -> NumberTable:
     if not whole:  # a sheet may leave empty columns to the left of its table
         while first < width - 1 and not any(cells[first] for _, cells in body):
             first += 1
-    cells = [row[first:] + [""] * (width - len(row)) for _, row in body]
+    grid = [row[first:] + [""] * (width - len(row)) for _, row in body]
     lines_of_body = [n for n, _ in body]
-    values = _values(path, lines_of_body, cells, delimiter).reshape(len(cells), -1)
-    return NumberTable(path, lines_of_body, cells, values, header is not None)
+    values = _values(path, lines_of_body, grid, delimiter).reshape(len(grid), -1)
+    return NumberTable(path, lines_of_body, grid, values, header is not None)
 
 
 def _delimiter(lines: list[str]) -> str:
