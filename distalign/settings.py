@@ -46,6 +46,8 @@ class Option:
         if self.choices:
             if value not in self.choices:
                 raise UsageError(f"{name} is {value!r}; choose from {', '.join(self.choices)}")
+        elif self.kind is str:
+            return str(value)
         elif self.kind is bool:
             if value not in (True, False):
                 raise UsageError(f"{name} is {value!r}; it must be true or false")
@@ -224,3 +226,42 @@ class AlignSettings(Settings):
         super().__post_init__()
         if self.pairs and self.pair_file:
             raise UsageError("give pairs or pair_file, not both")
+
+
+def _vae(default: Any, kind: type, help: str, **limits: Any) -> Any:
+    return option(default, kind, help, methods=("vae",), **limits)
+
+
+@dataclass(frozen=True)
+class FuseSettings(Settings):
+    """The settings of patch fusion."""
+
+    method: str = option(
+        "auto", str, "how patches are fused", choices=("auto", "average", "mds", "lem", "vae")
+    )
+    at: list[str] | None = option(
+        None,
+        str,
+        "all, patch numbers, or points of the manifold such as 0.5,-1 (default: each pose)",
+        many=True,
+    )
+    components: int | None = option(
+        None, int, "dimensions of the manifold", least=1, most=64, methods=("mds", "lem", "vae")
+    )
+    neighbors: int | None = option(
+        None, int, "patches in Shepard's neighbourhood", least=1, methods=("mds", "lem")
+    )
+    beta: float = _vae(7e-4, float, "weight of the KL divergence", least=0)
+    epochs: int = _vae(300, int, "passes over the patches", least=1)
+    seed: int = _vae(0, int, "of the weights and the sampling", least=0)
+
+
+@dataclass(frozen=True)
+class PatchSettings(Settings):
+    """What a user can say about files of patches. Some are paths, so they are not stored."""
+
+    transforms: str | None = option(None, Path, "a CSV that gives each file's rigid transform")
+    calibration: str | None = option(None, Path, "PLUS's XML file, for tracked sweeps")
+    spacing: float | None = option(
+        None, float, "mm between the common grid's points (default: from the files)"
+    )

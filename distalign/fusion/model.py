@@ -1,0 +1,59 @@
+"""What every fusion method gives, and the weighted mean that most of them end in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Pictures(NamedTuple):
+    """Each is (picture, pixel) float32."""
+
+    fused: np.ndarray  # 0 where no patch at all looked
+    coverage: np.ndarray  # how many patches of the picture's own pose saw the pixel; 0 if borrowed
+    disagreement: np.ndarray  # the RMS difference of those patches from the picture
+
+
+class Renderer(Protocol):
+    """Makes the pictures at places in the manifold. It is pickled to workers, so it is small."""
+
+    def __call__(
+        self, places: np.ndarray, values: np.ndarray, mask: np.ndarray, region: tuple[slice, ...]
+    ) -> Pictures:
+        """Pictures at (picture, component) places, over one box of the full grid.
+
+        `values` (float32, zero outside the mask) and `mask` (bool) are (patch, pixel), and hold
+        every patch's pixels of `region`, in C order.
+        """
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """A subject's manifold."""
+
+    embedding: np.ndarray  # (patch, component): each patch's own place
+    poses: np.ndarray  # (pose, component): the place of each distinct pose
+    pose_of: np.ndarray  # (patch,)
+    render: Renderer
+    summary: str = ""  # a few words on what was found
+    doubts: tuple[str, ...] = ()  # reasons, in plain words, not to trust the pictures
+
+
+def weighted_moments(
+    weights: np.ndarray, values: np.ndarray, seen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The (picture, pixel) total weight, mean and standard deviation of the patches that saw each.
+
+    `weights` is (picture, patch); `values` and `seen` are (patch, pixel) float32.
+    """
+    weights = weights.astype(np.float32)
+    # About the plain mean, or float32 would lose a small spread on a bright picture.
+    centre = values.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+    apart = (values - centre) * seen
+    total = weights @ seen
+    share = np.divide(1, total, out=np.zeros_like(total), where=total > 1e-30)
+    mean = (weights @ apart) * share
+    variance = (weights @ np.square(apart, out=apart)) * share - mean**2
+    return total, mean + centre * (share > 0), np.sqrt(np.maximum(variance, 0))
