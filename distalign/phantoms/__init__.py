@@ -2,6 +2,7 @@
 
 from distalign.phantoms.acquisition import ORIENTATIONS, PROTOCOLS, Acquisition
 from distalign.phantoms.breathing import Breathing
+from distalign.phantoms.fetus import KickingFetus, kicking_fetus
 from distalign.phantoms.pet import PetMr, pet_mr
 from distalign.phantoms.phantom import Phantom, torso
 
@@ -10,8 +11,10 @@ __all__ = [
     "PROTOCOLS",
     "Acquisition",
     "Breathing",
+    "KickingFetus",
     "PetMr",
     "Phantom",
+    "kicking_fetus",
     "pet_mr",
     "torso",
 ]

@@ -1,0 +1,22 @@
+"""The paper's baseline: one picture, whatever moved."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from distalign.fusion.model import Fusion, Pictures, weighted_moments
+from distalign.fusion.sketch import Sketch
+
+
+def fit(sketch: Sketch) -> Fusion:
+    """A manifold of one point."""
+    count = len(sketch.values)
+    return Fusion(np.zeros((count, 1)), np.zeros((1, 1)), np.zeros(count, int), render, "average")
+
+
+def render(
+    places: np.ndarray, values: np.ndarray, mask: np.ndarray, region: tuple[slice, ...]
+) -> Pictures:
+    """Each pixel's mean over the patches that saw it, so that edges do not fade."""
+    count, mean, spread = weighted_moments(np.ones((1, len(values))), values, mask.astype("f4"))
+    return Pictures(*(part.repeat(len(places), axis=0) for part in (mean, count, spread)))

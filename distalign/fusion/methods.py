@@ -1,0 +1,47 @@
+"""The choice among the fusion methods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Protocol
+
+from distalign.errors import UsageError
+from distalign.fusion import auto, average
+from distalign.fusion.model import Fusion
+from distalign.fusion.sketch import Sketch
+from distalign.settings import FuseSettings
+
+
+class Checkpoint(Protocol):
+    """Where training keeps its state."""
+
+    def load(self) -> bytes | None:
+        """What was last saved, if anything."""
+
+    def save(self, state: bytes, /) -> None:
+        """Replace what was saved."""
+
+
+def check_available(settings: FuseSettings) -> None:
+    """Refuse a method whose library is missing, without the cost of importing it."""
+    if settings.method == "vae" and find_spec("torch") is None:
+        raise UsageError(
+            'the VAE needs PyTorch: run pip install ".[vae]" in a clone of distalign, '
+            "or choose another method"
+        )
+
+
+def fit(
+    sketch: Sketch,
+    settings: FuseSettings,
+    progress: Callable[[float], None] | None = None,
+    checkpoint: Checkpoint | None = None,
+) -> Fusion:
+    """A subject's manifold. Only the VAE takes long enough to report progress and save state."""
+    check_available(settings)
+    if settings.method == "auto":
+        return auto.fit(sketch)
+    if settings.method == "average":
+        return average.fit(sketch)
+    raise UsageError(f"{settings.method} is not available")
