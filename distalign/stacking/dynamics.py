@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distalign.manifold.tridiagonal import chain_moments
 from distalign.stacking.timeline import Timeline
-from distalign.stacking.tridiagonal import chain_moments
 
 ORDER = 2
 

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distalign.manifold.projections import extended, joint_coupling, next_component, settled
+from distalign.manifold.tridiagonal import chain_moments
 from distalign.stacking.dynamics import follow
 from distalign.stacking.timeline import timeline_of
-from distalign.stacking.tridiagonal import chain_moments
 
 
 @given(st.integers(1, 20))
