@@ -1,0 +1,96 @@
+"""The part of an ultrasound image that the probe saw."""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+
+_CODEC_NOISE = 3  # grey levels by which lossy video disturbs a flat background
+_FLAT_BORDER = 0.2  # the share of the border that one value must fill to be a background
+_SMALLEST_PART = 0.15  # of the largest: a dark band can split a sector, but labels are small
+
+
+def scan_sector(values: np.ndarray) -> np.ndarray:
+    """A 2D or 3D mask: the hull of the echoes, less the notch under a curved probe.
+
+    The hull keeps fluid and shadows, which are as dark as the background but are measurements.
+    """
+    finite = np.isfinite(values)
+    if not finite.all():
+        return finite  # the file marks its own outside
+    lit = _unlike_background(values)
+    if lit.all() or not lit.any():
+        return lit
+    box = ndimage.find_objects(lit.view(np.uint8))[0]
+    sector = np.zeros_like(lit)
+    if (echoes := _without_text(lit[box])).any():
+        hull = _hull(echoes)
+        sector[box] = hull & ~_notch(hull, echoes)
+    return sector
+
+
+def _unlike_background(values: np.ndarray) -> np.ndarray:
+    border = np.concatenate([values.take([0, -1], axis).ravel() for axis in range(values.ndim)])
+    levels, counts = np.unique(border, return_counts=True)
+    level, low, high = float(levels[counts.argmax()]), float(values.min()), float(values.max())
+    dark = level == 0 or level - low < (high - low) / 4
+    if not dark or counts.max() < _FLAT_BORDER * border.size:
+        return np.ones(values.shape, bool)
+    if values.dtype.kind in "iu" and level > 0:
+        return values > level + _CODEC_NOISE
+    return values != level
+
+
+def _without_text(lit: np.ndarray) -> np.ndarray:
+    """Letters, ticks and traces are thin, or small and apart from the sector."""
+    width = [min(3, size) for size in lit.shape]
+    cores, count = ndimage.label(ndimage.minimum_filter(ndimage.binary_fill_holes(lit), width))
+    if not count:
+        return np.zeros_like(lit)
+    sizes = np.bincount(cores.ravel())
+    sizes[0] = 0
+    return lit & ndimage.maximum_filter((sizes >= _SMALLEST_PART * sizes.max())[cores], 5)
+
+
+def _hull(mask: np.ndarray) -> np.ndarray:
+    """The convex hull, filled as one run of columns on each line."""
+    lines, width = np.nonzero(mask.any(-1)), mask.shape[-1]
+    ends = mask.argmax(-1)[lines], width - 1 - mask[..., ::-1].argmax(-1)[lines]
+    points = np.concatenate([np.column_stack([*lines, end]) for end in ends])
+    # Giving each point a little size keeps the hull of a flat mask from being degenerate.
+    around = np.array(list(product((-1e-3, 1e-3), repeat=mask.ndim)))
+    facets = ConvexHull((points[:, None] + around).reshape(-1, mask.ndim)).equations
+    where = np.moveaxis(np.indices(mask.shape[:-1], float), 0, -1)
+    first, last = np.zeros(mask.shape[:-1]), np.full(mask.shape[:-1], float(width))
+    for facet in np.unique(facets.round(9), axis=0):
+        room, slope = -(where @ facet[:-2] + facet[-1]), facet[-2]
+        if slope > 0:
+            last = np.minimum(last, room / slope)
+        elif slope < 0:
+            first = np.maximum(first, room / slope)
+        else:
+            last[room < 0] = -1
+    columns = np.arange(width)
+    return (columns >= first[..., None]) & (columns <= last[..., None])
+
+
+def _notch(hull: np.ndarray, echoes: np.ndarray) -> np.ndarray:
+    """The dark gap that opens at the hull's narrow end, where the probe is."""
+    ends = []
+    for axis in range(hull.ndim):
+        area = np.moveaxis(hull, axis, 0).reshape(hull.shape[axis], -1).sum(1)
+        layers = np.flatnonzero(area)
+        for order in (layers, layers[::-1]):
+            inset = len(order) // 5
+            ends.append((area[order[inset]] / area[order[-1 - inset]], axis, order[:3]))
+    taper, axis, mouth = min(ends, key=lambda end: end[0])
+    if taper > 0.9:
+        return np.zeros_like(hull)
+    gaps = hull & ~ndimage.binary_fill_holes(echoes)
+    # Slivers along a ragged edge would join the notch to shadows.
+    cores, _ = ndimage.label(ndimage.minimum_filter(gaps, 3))
+    opening = np.setdiff1d(cores.take(mouth, axis), [0])
+    return gaps & ndimage.maximum_filter(np.isin(cores, opening), 7)
