@@ -4,23 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Protocol
 
 from distalign.errors import UsageError
-from distalign.fusion import auto, average
+from distalign.fusion import auto, average, embeddings, shepard
+from distalign.fusion.checkpoint import Checkpoint
 from distalign.fusion.model import Fusion
 from distalign.fusion.sketch import Sketch
 from distalign.settings import FuseSettings
-
-
-class Checkpoint(Protocol):
-    """Where training keeps its state."""
-
-    def load(self) -> bytes | None:
-        """What was last saved, if anything."""
-
-    def save(self, state: bytes, /) -> None:
-        """Replace what was saved."""
 
 
 def check_available(settings: FuseSettings) -> None:
@@ -44,4 +34,9 @@ def fit(
         return auto.fit(sketch)
     if settings.method == "average":
         return average.fit(sketch)
-    raise UsageError(f"{settings.method} is not available")
+    if settings.method == "vae":
+        from distalign.fusion import vae  # PyTorch is optional, and slow to import
+
+        return vae.fit(sketch, settings, progress, checkpoint)
+    embed = {"mds": embeddings.mds, "lem": embeddings.lem}[settings.method]
+    return shepard.fit(sketch, embed, settings.components, settings.neighbors)
