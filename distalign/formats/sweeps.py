@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from distalign.errors import DataError
 from distalign.formats.found import stamp
@@ -23,6 +24,7 @@ SWEEP_SUFFIXES = tuple(f".igs{suffix}" for suffix in ITK_SUFFIXES)
 _FIELD = re.compile(r"Seq_Frame(\d+)_(.+)")
 _TRANSFORM = re.compile(r"(.+?)To([A-Z].*)Transform")
 _ORIENTATION = re.compile(r"[MU][FN][AD]?")
+_RIM = 3  # pixels at the sector's edge, which video capture and compression blend with the outside
 
 Fields = dict[int, dict[str, str]]  # by frame
 
@@ -87,7 +89,7 @@ class _Loader:
         brightest = pixels[self.frames[0]].copy()
         for frame in self.frames:
             np.fmax(brightest, pixels[frame], out=brightest)
-        sector = scan_sector(brightest)
+        sector = ndimage.binary_erosion(scan_sector(brightest), iterations=_RIM, border_value=1)
         for frame, pose in zip(self.frames, self.poses, strict=True):
             yield compounded(pixels[frame], sector, pose, self.grid)
 
