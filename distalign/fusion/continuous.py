@@ -1,0 +1,187 @@
+"""Continuous motion: each pixel is linear in a few hidden coordinates of its patch.
+
+The model is fitted to the pixels that were seen, by variational Bayes, which allows for how little
+a patch or a pixel may have shown. Patches that come in order of time also steady each other,
+through an autoregression that falls to nothing if they do not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist
+
+from distalign.fusion.model import Fusion, Pictures, weighted_moments
+from distalign.fusion.sketch import Sketch
+from distalign.fusion.spread import Spread
+from distalign.manifold.tridiagonal import chain_moments
+
+_FITTED_PIXELS = 2500
+_ROUNDS = 20
+_POSES = 8
+_SOLVED_AT_ONCE = 8192
+_COMPONENTS = 16
+_TEMPER = 0.3  # neighbouring pixels err together, so each is worth less than one look
+
+
+@dataclass(frozen=True)
+class _Renderer:
+    embedding: np.ndarray  # (patch, component)
+    moments: np.ndarray  # (patch, 1 + component, 1 + component), of 1 and the coordinates
+    ridge: np.ndarray  # (1 + component,) squared
+    reach: float  # patches nearer than this are of one pose
+
+    def __call__(
+        self, places: np.ndarray, values: np.ndarray, mask: np.ndarray, region: tuple[slice, ...]
+    ) -> Pictures:
+        seen = mask.astype(np.float32)
+        _, centre, spread = weighted_moments(np.ones((1, len(mask))), values, seen)
+        fused = np.zeros((len(places), seen.shape[1]), np.float32)
+        for start in range(0, seen.shape[1], _SOLVED_AT_ONCE):
+            part = slice(start, start + _SOLVED_AT_ONCE)
+            looked = np.flatnonzero(mask[:, part].any(axis=1))
+            own = seen[looked, part]
+            normal = np.tensordot(own.T, self.moments[looked], 1) + self.ridge
+            pull = ((values[looked, part] - centre[:, part]) * own).T @ self.moments[looked, 0]
+            loadings = np.linalg.solve(normal, pull[..., None])[..., 0]
+            fused[:, part] = loadings[:, 0] + places.astype(np.float32) @ loadings[:, 1:].T
+        # Nothing is invented: no pixel leaves the span of what was seen there.
+        fused = centre + np.clip(fused, -3 * spread, 3 * spread)
+        apart = cdist(places, self.embedding)
+        near = apart <= np.maximum(self.reach, apart.min(axis=1, keepdims=True))
+        coverage, mean, scatter = weighted_moments(near, values, seen)
+        return Pictures(
+            fused, coverage, np.where(coverage > 0, np.hypot(scatter, mean - fused), spread)
+        )
+
+
+def continuous_motion(sketch: Sketch, spread: Spread) -> tuple[Fusion, float] | None:
+    """The manifold, and the share of the patches' variance that it leaves in a held-out pixel."""
+    change, seen = _telling_pixels(sketch, spread)
+    # A large grid affords fewer components, since each of its pixels needs a solve.
+    affordable = int(np.clip(6000 / np.prod(sketch.shape) ** 0.45, 5, _COMPONENTS))
+    components = min(affordable, int(np.median(seen.sum(axis=0)) / 2) if seen.size else 0)
+    if components < 1 or not change.any():
+        return None
+    mean, moments, prior, noise, left = _fitted(change, seen, components)
+
+    # Turned and scaled so that distance is change in the picture.
+    power, axes = np.linalg.eigh(prior)
+    turn = np.eye(1 + components)
+    turn[1:, 1:] = (axes * np.sqrt(np.maximum(power, 1e-9)))[:, ::-1]
+    embedding = mean @ turn[1:, 1:]
+    moments = (turn.T @ moments @ turn).astype(np.float32)
+    pose_of = np.unique(
+        hierarchy.fcluster(hierarchy.ward(embedding), _POSES, "maxclust"), return_inverse=True
+    )[1]
+    poses = np.array([embedding[pose_of == k].mean(axis=0) for k in range(pose_of.max() + 1)])
+    reach = float(np.quantile(np.linalg.norm(embedding - poses[pose_of], axis=1), 0.75))
+    ridge = np.diag([1e-3, *[2 * noise] * components]).astype(np.float32)
+    render = _Renderer(embedding, moments, ridge, reach)
+    return Fusion(embedding, poses, pose_of, render, "continuous motion"), left
+
+
+def _telling_pixels(sketch: Sketch, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
+    """(patch, pixel) smoothed departures from the mean at a few pixels that vary, and the mask."""
+    usable = np.flatnonzero((spread.count >= 4) & (spread.variance > 0))
+    odds = ndimage.uniform_filter(spread.variance, 3).ravel()[usable].astype(float) + 1e-30
+    # Evenly through the grid, but more densely where it varies.
+    steps = np.cumsum(odds**0.5)
+    marks = (np.arange(_FITTED_PIXELS) + 0.5) / _FITTED_PIXELS * steps[-1:].sum()
+    chosen = usable[np.unique(np.searchsorted(steps, marks))] if len(usable) else usable
+    seen = sketch.mask.reshape(len(sketch.mask), -1)[:, chosen].astype(np.float32)
+    change = np.zeros(seen.shape, np.float32)
+    for row, values, mask in zip(change, sketch.values, sketch.mask, strict=True):
+        # Speckle is not motion.
+        smooth, weight = (
+            ndimage.gaussian_filter(x, 1.0, truncate=2).ravel()[chosen]
+            for x in ((values - spread.mean) * mask, mask.astype(np.float32))
+        )
+        row[:] = smooth / np.maximum(weight, 1e-3)
+    change *= seen
+    size = np.sqrt((change**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1))
+    change /= (size + 0.1 * size.sum() / max(len(size), 1) + 1e-30) ** 0.7
+    return change / (np.sqrt((change**2).sum() / max(seen.sum(), 1)) + 1e-30), seen
+
+
+def _fitted(
+    change: np.ndarray, seen: np.ndarray, components: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
+    """The coordinates and their moments with 1; the loadings' covariance; noise; held-out error."""
+    patches, own = len(change), np.eye(components)
+    # A start from the overlaps' correlations, each pair weighted by how much it overlaps.
+    overlap = seen @ seen.T
+    vectors = np.linalg.eigh(change @ change.T / (overlap + 0.3 * overlap.mean() + 1))[1]
+    mean = vectors[:, ::-1][:, :components] * np.sqrt(patches)
+    doubt = np.broadcast_to(0.1 * own, (patches, components, components))
+    prior, noise, step = own / components, 0.3, 0 * own
+    for _ in range(_ROUNDS):
+        terms = np.c_[np.ones(patches), mean].astype(np.float32)
+        moments = terms[:, :, None] * terms[:, None]
+        moments[:, 1:, 1:] += doubt
+        ridge = np.diag([1e-3] * (1 + components))
+        ridge[1:, 1:] = noise * np.linalg.inv(prior + 1e-6 * own)
+        inverse = np.linalg.inv(np.tensordot(seen.T, moments, 1) + ridge.astype(np.float32))
+        loadings = (inverse @ (change.T @ terms)[..., None])[..., 0]
+        second = loadings[:, :, None] * loadings[:, None] + np.float32(noise) * inverse
+        prior = second[:, 1:, 1:].mean(axis=0, dtype=float)
+        summed, pull = np.tensordot(seen, second, 1).astype(float), change @ loadings
+        noise = max(
+            float(1 - (2 * (pull * terms).sum() - (summed * moments).sum()) / seen.sum()), 1e-3
+        )
+        fitted = (terms, loadings, inverse)
+        mean, doubt = _coordinates(
+            _TEMPER * summed[:, 1:, 1:] / noise,
+            _TEMPER * (pull[:, 1:] - summed[:, 1:, 0]) / noise,
+            step,
+        )
+        # Whitening the coordinates changes no prediction, and speeds the fit many times.
+        mean = mean - mean.mean(axis=0)
+        root = np.linalg.cholesky(mean.T @ mean / patches + doubt.mean(axis=0))
+        back = np.linalg.inv(root)
+        mean, doubt, prior = mean @ back.T, back @ doubt @ back.T, root.T @ prior @ root
+        step = _autoregression(mean)
+    terms = np.c_[np.ones(patches), mean]
+    moments = terms[:, :, None] * terms[:, None]
+    moments[:, 1:, 1:] += doubt
+    return mean, moments, prior, noise, _held_out(change, seen, *fitted)
+
+
+def _autoregression(mean: np.ndarray) -> np.ndarray:
+    """How one patch's coordinates foretell the next's, less what chance would give."""
+    left, strength, right = np.linalg.svd(mean[1:].T @ mean[:-1] / len(mean))
+    chance = 2 * np.sqrt(mean.shape[1] / len(mean))
+    return left * np.where(strength > chance, np.minimum(strength, 0.98), 0) @ right
+
+
+def _coordinates(
+    precision: np.ndarray, pull: np.ndarray, step: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The posterior mean and covariance of each patch's coordinates."""
+    own = np.eye(len(step))
+    sure = np.linalg.inv(own - step @ step.T)
+    diagonal = precision.copy()
+    diagonal[0] += own
+    diagonal[1:] += sure
+    diagonal[:-1] += step.T @ sure @ step
+    upper = np.broadcast_to(-step.T @ sure, (len(pull) - 1, *own.shape))
+    mean, covariance, _ = chain_moments(diagonal, upper, pull[..., None])
+    return mean[..., 0], covariance
+
+
+def _held_out(
+    change: np.ndarray,
+    seen: np.ndarray,
+    terms: np.ndarray,
+    loadings: np.ndarray,
+    inverse: np.ndarray,
+) -> float:
+    """The share of variance left when each value is foretold without it."""
+    leverage = (terms[:, :, None] * terms[:, None]).reshape(len(terms), -1) @ inverse.reshape(
+        len(inverse), -1
+    ).T
+    missed = seen * (change - terms @ loadings.T) / np.maximum(1 - leverage, 0.1)
+    return float((missed**2).sum() / (change**2).sum())

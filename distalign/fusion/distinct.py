@@ -1,0 +1,111 @@
+"""Sudden motion: sets of patches that agree with each other to within the noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.distance import cdist
+
+from distalign.fusion.model import Fusion, Pictures, weighted_moments
+from distalign.fusion.sketch import Sketch
+from distalign.fusion.spread import Spread
+
+
+@dataclass(frozen=True)
+class _Renderer:
+    poses: np.ndarray  # (pose, component)
+    own: np.ndarray  # (pose, patch): the patches that show the pose
+    lent: np.ndarray  # (pose, patch): faint weights for the rest, by how near their pose is
+    moving: np.ndarray  # on the sketch's grid
+    factor: int
+
+    def __call__(
+        self, places: np.ndarray, values: np.ndarray, mask: np.ndarray, region: tuple[slice, ...]
+    ) -> Pictures:
+        pose = cdist(places, self.poses).argmin(axis=1)
+        moves = self.moving[np.ix_(*(np.arange(s.start, s.stop) // self.factor for s in region))]
+        moves, seen = np.flatnonzero(moves), mask.astype(np.float32)
+        # Where nothing moves, every patch shows every pose.
+        count, mean, spread = weighted_moments(np.ones((1, len(mask))), values, seen)
+        result = Pictures(*(np.repeat(x, len(pose), axis=0) for x in (mean, count, spread)))
+        values, seen = values[:, moves], seen[:, moves]
+        weights = np.where(self.own, 1, self.lent)[pose]
+        _, result.fused[:, moves], result.disagreement[:, moves] = weighted_moments(
+            weights, values, seen
+        )
+        result.coverage[:, moves] = self.own[pose].astype(np.float32) @ seen
+        return result
+
+
+def distinct_poses(sketch: Sketch, spread: Spread, most: int) -> tuple[Fusion, float] | None:
+    """The poses, and the share of the patches' variance that they leave; None past `most` poses."""
+    seen = sketch.mask[:, spread.moving].astype(np.float32)
+    change = (sketch.values[:, spread.moving] - spread.mean[spread.moving]) * seen
+    alike, overlap, power = change @ change.T, seen @ seen.T, change**2 @ seen.T
+    # Two patches of one pose differ by twice the noise at each pixel, give or take.
+    allowed = 2 * spread.noise * (1.15 * overlap + 6 * np.sqrt(2 * overlap) + 10)
+    conflict = power + power.T - 2 * alike > allowed
+    np.fill_diagonal(conflict, False)
+    pose_of = _grown(alike, conflict)
+    if pose_of.max() >= most:
+        return None
+
+    members = pose_of == np.arange(pose_of.max() + 1)[:, None]
+    count = members.astype(np.float32) @ seen
+    pictures = members.astype(np.float32) @ change / np.maximum(count, 1)
+    apart = _apart(pictures, count > 0)
+    # A patch of another set shows this pose too, if it agrees and adds no moving pixel unchecked.
+    own = members | ((members @ conflict == 0) & ((count == 0) @ seen.T == 0))
+    rank = apart.argsort(axis=1).argsort(axis=1)
+    lent = np.maximum(1e-4 * 0.3 ** rank[:, pose_of], 1e-25)
+    poses = _coordinates(apart)
+    render = _Renderer(poses, own, lent, ndimage.binary_dilation(spread.moving), sketch.factor)
+
+    others = count[pose_of] * seen
+    missed = (change - pictures[pose_of]) * others / np.maximum(others - 1, 1)
+    left = np.where(others > 1, missed**2, change**2).sum() / ((change**2).sum() + 1e-30)
+    # A patch that fits several poses gets the one whose picture rests on most patches.
+    support = np.minimum(own @ seen, 4) ** 0.5
+    pose_of = np.where(own, support.sum(axis=1)[:, None], -1).argmax(axis=0)
+    return Fusion(poses[pose_of], poses, pose_of, render, "sudden motion"), float(left)
+
+
+def _grown(alike: np.ndarray, conflict: np.ndarray) -> np.ndarray:
+    """(patch,) sets, numbered by size. The two most alike join, if no two of theirs conflict.
+
+    Strong evidence goes first, so a patch that shows little cannot tie two poses together.
+    """
+    evidence = np.where(conflict, -np.inf, alike).astype(np.float32)
+    np.fill_diagonal(evidence, -np.inf)
+    label, best = np.arange(len(alike)), evidence.argmax(axis=1)
+    while True:
+        keep = int(evidence[np.arange(len(best)), best].argmax())
+        gone = best[keep]
+        if evidence[keep, gone] == -np.inf:
+            break
+        barred = np.isinf(evidence[keep]) | np.isinf(evidence[gone])
+        evidence[keep] = evidence[:, keep] = np.where(
+            barred, -np.inf, evidence[[keep, gone]].max(0)
+        )
+        evidence[gone] = evidence[:, gone] = -np.inf
+        label[label == gone] = keep
+        stale = np.flatnonzero((best == keep) | (best == gone) | (np.arange(len(best)) == keep))
+        best[stale] = evidence[stale].argmax(axis=1)
+    _, label, sizes = np.unique(label, return_inverse=True, return_counts=True)
+    return np.argsort(np.argsort(-sizes, kind="stable"))[label]
+
+
+def _apart(pictures: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """(pose, pose) mean squared difference over the moving pixels that both have seen."""
+    both = seen.astype(np.float32)
+    power = pictures**2 @ both.T
+    return np.maximum(power + power.T - 2 * pictures @ pictures.T, 0) / np.maximum(both @ both.T, 1)
+
+
+def _coordinates(apart: np.ndarray) -> np.ndarray:
+    """Classical scaling with every component kept, so that no two poses share a place."""
+    centring = np.eye(len(apart)) - 1 / len(apart)
+    power, axes = np.linalg.eigh(-centring @ apart @ centring / 2)
+    return (axes * np.sqrt(np.maximum(power, 1e-4 * power[-1] + 1e-12)))[:, ::-1]
