@@ -11,6 +11,7 @@ from scipy.spatial import ConvexHull
 _CODEC_NOISE = 3  # grey levels by which lossy video disturbs a flat background
 _FLAT_BORDER = 0.2  # the share of the border that one value must fill to be a background
 _SMALLEST_PART = 0.15  # of the largest: a dark band can split a sector, but labels are small
+_PANEL = 0.9  # a toolbar fills this much of its box, which no part of a fan does
 
 
 def scan_sector(values: np.ndarray) -> np.ndarray:
@@ -45,14 +46,18 @@ def _unlike_background(values: np.ndarray) -> np.ndarray:
 
 
 def _without_text(lit: np.ndarray) -> np.ndarray:
-    """Letters, ticks and traces are thin, or small and apart from the sector."""
+    """Letters, ticks and traces are thin, or small and apart from the sector; panels are boxes."""
     width = [min(3, size) for size in lit.shape]
     cores, count = ndimage.label(ndimage.minimum_filter(ndimage.binary_fill_holes(lit), width))
     if not count:
         return np.zeros_like(lit)
     sizes = np.bincount(cores.ravel())
     sizes[0] = 0
-    return lit & ndimage.maximum_filter((sizes >= _SMALLEST_PART * sizes.max())[cores], 5)
+    kept, boxes = sizes >= _SMALLEST_PART * sizes.max(), ndimage.find_objects(cores)
+    panels = [n for n in np.flatnonzero(kept) if sizes[n] > _PANEL * cores[boxes[n - 1]].size]
+    if sizes.argmax() not in panels:  # a linear probe's field is a rectangle too
+        kept[panels] = False
+    return lit & ndimage.maximum_filter(kept[cores], 5)
 
 
 def _hull(mask: np.ndarray) -> np.ndarray:

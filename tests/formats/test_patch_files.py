@@ -147,6 +147,7 @@ def test_the_sector_keeps_shadows_and_drops_text(background):
     dark = (np.hypot(row - 90, col + 20) < 12) | ((radius > 100) & (abs(angle - 15) < 4))
     image = np.where(fan & ~dark, 120, background).astype(np.uint8)
     image[5:14, 5:40:3] = image[150:156, 200:210] = 255
+    image[2:58, 172:218] = 90  # a panel
     sector = scan_sector(image)
     assert sector[dark & fan & (radius < 158)].all()
     assert (sector != fan).sum() < 0.005 * fan.sum()
