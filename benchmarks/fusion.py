@@ -54,9 +54,9 @@ def _spread(scores: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=101)
+    parser.add_argument("--seed", type=int, default=102)
     parser.add_argument("--betas", type=float, nargs="+", default=[1e-4, 7e-4, 2e-3])
-    parser.add_argument("--epochs", type=int, default=600)
+    parser.add_argument("--epochs", type=int, default=800)
     parser.add_argument("--no-vae", action="store_true", help="skip the VAE, which takes minutes")
     options = parser.parse_args()
     plain = [FuseSettings(method=name) for name in ("average", "mds", "lem")]

@@ -20,7 +20,9 @@ from distalign.fusion.network import Decoder, Encoder, divergence, encoder_view,
 from distalign.settings import FuseSettings
 
 _BATCH = 20
-_RATE = 1e-3  # ten times the paper's, for a network this small
+_RATE = 3e-3  # at first; far above the paper's, for a network this small
+_HALVED_AT = 250  # epochs
+_WARM_UP = 50  # epochs
 _SAVE_EVERY = 15.0  # seconds
 _GAIN = 8.0  # departures from the average are small; layers learn best on values near 1
 _GLOBAL_GENERATOR = threading.Lock()
@@ -61,16 +63,17 @@ def train(
         # Each epoch has its own stream, so a checkpoint needs no generator's state.
         rng = np.random.default_rng([settings.seed, len(losses)])
         noise = torch.tensor(rng.standard_normal((len(images), components), "f4"), device=device)
+        optimizer.param_groups[0]["lr"], beta = _schedule(len(losses), settings.beta)
         total = torch.zeros((), device=device)
         for batch in torch.tensor(rng.permutation(len(images)), device=device).split(_BATCH):
             mean, log_variance = encoder(views[batch])
             pictures = decoder(mean + noise[batch] * (log_variance / 2).exp()) / _GAIN
-            loss = masked_error(images[batch], pictures, seen[batch])
-            loss = loss + settings.beta * divergence(mean, log_variance)
+            error = masked_error(images[batch], pictures, seen[batch])
+            kl = divergence(mean, log_variance)
             optimizer.zero_grad()
-            (loss.mean() * _GAIN**2).backward()
+            ((error + beta * kl).mean() * _GAIN**2).backward()
             optimizer.step()
-            total += loss.detach().sum()
+            total += (error + settings.beta * kl).detach().sum()
         losses.append(float(total) / len(images))
         if not np.isfinite(losses[-1]):
             raise RunError("the VAE's loss is not finite; try another seed or beta")
@@ -100,6 +103,14 @@ def decoded(
     with torch.no_grad():
         batches = torch.tensor(places, dtype=torch.float32).split(_BATCH)
         return torch.cat([decoder(batch) for batch in batches]).numpy() / _GAIN
+
+
+def _schedule(epoch: int, beta: float) -> tuple[float, float]:
+    """An epoch's learning rate and beta. Neither depends on when training ends, so it can go on.
+
+    At full strength from the start, the KL term collapses the latent space before it is of use.
+    """
+    return _RATE / (1 + (epoch / _HALVED_AT) ** 2), beta * min(epoch / _WARM_UP, 1) ** 2
 
 
 def _networks(shape: tuple[int, ...], components: int, seed: int) -> nn.ModuleList:
