@@ -10,16 +10,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 
 from distalign.fusion.model import Fusion, Pictures, weighted_moments
-from distalign.fusion.sketch import Sketch
-from distalign.fusion.spread import Spread
 from distalign.manifold.tridiagonal import chain_moments
 
-_FITTED_PIXELS = 2500
 _ROUNDS = 20
 _POSES = 8
 _SOLVED_AT_ONCE = 8192
@@ -58,11 +54,12 @@ class _Renderer:
         )
 
 
-def continuous_motion(sketch: Sketch, spread: Spread) -> tuple[Fusion, float] | None:
+def continuous_motion(
+    shape: tuple[int, ...], change: np.ndarray, seen: np.ndarray
+) -> tuple[Fusion, float] | None:
     """The manifold, and the share of the patches' variance that it leaves in a held-out pixel."""
-    change, seen = _telling_pixels(sketch, spread)
     # A large grid affords fewer components, since each of its pixels needs a solve.
-    affordable = int(np.clip(6000 / np.prod(sketch.shape) ** 0.45, 5, _COMPONENTS))
+    affordable = int(np.clip(6000 / np.prod(shape) ** 0.45, 5, _COMPONENTS))
     components = min(affordable, int(np.median(seen.sum(axis=0)) / 2) if seen.size else 0)
     if components < 1 or not change.any():
         return None
@@ -82,29 +79,6 @@ def continuous_motion(sketch: Sketch, spread: Spread) -> tuple[Fusion, float] | 
     ridge = np.diag([1e-3, *[2 * noise] * components]).astype(np.float32)
     render = _Renderer(embedding, moments, ridge, reach)
     return Fusion(embedding, poses, pose_of, render, "continuous motion"), left
-
-
-def _telling_pixels(sketch: Sketch, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
-    """(patch, pixel) smoothed departures from the mean at a few pixels that vary, and the mask."""
-    usable = np.flatnonzero((spread.count >= 4) & (spread.variance > 0))
-    odds = ndimage.uniform_filter(spread.variance, 3).ravel()[usable].astype(float) + 1e-30
-    # Evenly through the grid, but more densely where it varies.
-    steps = np.cumsum(odds**0.5)
-    marks = (np.arange(_FITTED_PIXELS) + 0.5) / _FITTED_PIXELS * steps[-1:].sum()
-    chosen = usable[np.unique(np.searchsorted(steps, marks))] if len(usable) else usable
-    seen = sketch.mask.reshape(len(sketch.mask), -1)[:, chosen].astype(np.float32)
-    change = np.zeros(seen.shape, np.float32)
-    for row, values, mask in zip(change, sketch.values, sketch.mask, strict=True):
-        # Speckle is not motion.
-        smooth, weight = (
-            ndimage.gaussian_filter(x, 1.0, truncate=2).ravel()[chosen]
-            for x in ((values - spread.mean) * mask, mask.astype(np.float32))
-        )
-        row[:] = smooth / np.maximum(weight, 1e-3)
-    change *= seen
-    size = np.sqrt((change**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1))
-    change /= (size + 0.1 * size.sum() / max(len(size), 1) + 1e-30) ** 0.7
-    return change / (np.sqrt((change**2).sum() / max(seen.sum(), 1)) + 1e-30), seen
 
 
 def _fitted(

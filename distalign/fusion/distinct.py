@@ -39,19 +39,45 @@ class _Renderer:
         return result
 
 
-def distinct_poses(sketch: Sketch, spread: Spread, most: int) -> tuple[Fusion, float] | None:
-    """The poses, and the share of the patches' variance that they leave; None past `most` poses."""
+def distinct_poses(sketch: Sketch, spread: Spread, most: int) -> list[Fusion]:
+    """Up to `most` poses at each of a few tolerances, since the noise is only roughly known."""
     seen = sketch.mask[:, spread.moving].astype(np.float32)
     change = (sketch.values[:, spread.moving] - spread.mean[spread.moving]) * seen
-    alike, overlap, power = change @ change.T, seen @ seen.T, change**2 @ seen.T
-    # Two patches of one pose differ by twice the noise at each pixel, give or take.
-    allowed = 2 * spread.noise * (1.15 * overlap + 6 * np.sqrt(2 * overlap) + 10)
-    conflict = power + power.T - 2 * alike > allowed
-    np.fill_diagonal(conflict, False)
-    pose_of = _grown(alike, conflict)
-    if pose_of.max() >= most:
-        return None
+    alike, power = change @ change.T, change**2 @ seen.T
+    # Two patches of one pose differ by the noise of both at each pixel, give or take.
+    unit = float(np.median(spread.noises))
+    # Faint noise is never believed: clipped, it has long tails.
+    noise = np.maximum(spread.noise(sketch.values[:, spread.moving]) / unit, 0.6) * seen
+    expected, wobble = noise @ seen.T, noise**2 @ seen.T
+    allowed = unit * (1.15 * (expected + expected.T) + 12 * np.sqrt(wobble + wobble.T) + 20)
+    excess = (power + power.T - 2 * alike) / allowed
+    np.fill_diagonal(excess, 0)
+    groupings = ((excess > slack, _grown(alike, excess > slack)) for slack in (1, 2, 4, 8))
+    return [
+        _poses(sketch, spread, change, seen, *grouping)
+        for grouping in groupings
+        if grouping[1].max() < most
+    ]
 
+
+def held_out(fusion: Fusion, change: np.ndarray, seen: np.ndarray) -> float:
+    """The share of (patch, pixel) variance left when the rest of its pose foretells each patch."""
+    assert isinstance(fusion.render, _Renderer)
+    own = fusion.render.own.astype(np.float32)
+    total, count = ((own @ x)[fusion.pose_of] - x for x in (change, seen))
+    missed = seen * (change - total / np.maximum(count, 1))
+    return float((missed**2).sum() / ((change**2).sum() + 1e-30))
+
+
+def _poses(
+    sketch: Sketch,
+    spread: Spread,
+    change: np.ndarray,
+    seen: np.ndarray,
+    conflict: np.ndarray,
+    pose_of: np.ndarray,
+) -> Fusion:
+    """`change` and `seen` are (patch, moving pixel); `pose_of` numbers sets with no `conflict`."""
     members = pose_of == np.arange(pose_of.max() + 1)[:, None]
     count = members.astype(np.float32) @ seen
     pictures = members.astype(np.float32) @ change / np.maximum(count, 1)
@@ -62,14 +88,10 @@ def distinct_poses(sketch: Sketch, spread: Spread, most: int) -> tuple[Fusion, f
     lent = np.maximum(1e-4 * 0.3 ** rank[:, pose_of], 1e-25)
     poses = _coordinates(apart)
     render = _Renderer(poses, own, lent, ndimage.binary_dilation(spread.moving), sketch.factor)
-
-    others = count[pose_of] * seen
-    missed = (change - pictures[pose_of]) * others / np.maximum(others - 1, 1)
-    left = np.where(others > 1, missed**2, change**2).sum() / ((change**2).sum() + 1e-30)
     # A patch that fits several poses gets the one whose picture rests on most patches.
     support = np.minimum(own @ seen, 4) ** 0.5
     pose_of = np.where(own, support.sum(axis=1)[:, None], -1).argmax(axis=0)
-    return Fusion(poses[pose_of], poses, pose_of, render, "sudden motion"), float(left)
+    return Fusion(poses[pose_of], poses, pose_of, render, "sudden motion")
 
 
 def _grown(alike: np.ndarray, conflict: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ from scipy import ndimage
 
 from distalign.fusion.sketch import Sketch
 
+_FITTED_PIXELS = 2500
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -17,8 +19,12 @@ class Spread:
     count: np.ndarray  # of the patches that saw each pixel
     mean: np.ndarray
     variance: np.ndarray  # 0 where fewer than two did
-    noise: float  # the variance of a pixel at which nothing moves
     moving: np.ndarray  # bool
+    levels: np.ndarray  # rising brightnesses
+    noises: np.ndarray  # the variance at each, where nothing moves
+
+    def noise(self, values: np.ndarray) -> np.ndarray:
+        return np.interp(values, self.levels, self.noises).astype(np.float32)
 
 
 def spread_of(sketch: Sketch) -> Spread:
@@ -30,15 +36,58 @@ def spread_of(sketch: Sketch) -> Spread:
         squares += np.square(values - mean) * mask
     freedom = np.maximum(count - 1, 0).astype(np.float32)
     variance = squares / np.maximum(freedom, 1)
-    pooled = ndimage.uniform_filter(freedom, 3) * 3**mean.ndim
-    local = ndimage.uniform_filter(squares, 3) * 3**mean.ndim / np.maximum(pooled, 1)
-    # Pixels that never vary are blank or saturated, and say nothing of the noise elsewhere.
     floor = 1e-6 * float(mean[count > 0].var()) + 1e-30 if count.any() else 1e-30
-    usable = (pooled > 4) & (variance > floor)
-    noise = floor
+    levels, noises = _grain(sketch, mean, count > 2)
+    noises = np.maximum(noises, max(floor, 0.02 * noises.max()))
+    excess = variance / np.interp(mean, levels, noises)
+    pooled = ndimage.uniform_filter(freedom, 3) * 3**mean.ndim
+    local = ndimage.uniform_filter(excess * freedom, 3) * 3**mean.ndim / np.maximum(pooled, 1)
+    # Grain misses noise that neighbouring pixels have in common, which the quiet part shows.
+    # Pixels that never vary are blank or saturated, and say nothing of it.
+    usable, scale = (pooled > 4) & (variance > floor), 1.0
     if usable.sum() > 0.3 * (freedom > 0).sum():
-        noise = float(np.quantile(local[usable], 0.3))
-        noise = float(np.median(local[usable & (local < 1.6 * noise)]))
-    alone = variance > noise * (1.3 + 9 * np.sqrt(2 / np.maximum(freedom, 1)))
-    together = local > noise * (1.2 + 6 * np.sqrt(2 / np.maximum(pooled, 1)))
-    return Spread(count, mean, variance, noise, (alone | together) & (freedom > 0))
+        scale = float(np.median(local[usable & (local <= 1.6 * np.quantile(local[usable], 0.3))]))
+    alone = excess > scale * (1.3 + 9 * np.sqrt(2 / np.maximum(freedom, 1)))
+    together = local > scale * (1.2 + 6 * np.sqrt(2 / np.maximum(pooled, 1)))
+    return Spread(count, mean, variance, (alone | together) & (freedom > 0), levels, scale * noises)
+
+
+def _grain(sketch: Sketch, mean: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Noise from pixel to pixel, by brightness: speckle grows with it, and black is clipped."""
+    some = slice(None, None, 1 + len(sketch.values) // 40)
+    values, mask = sketch.values[some], sketch.mask[some] & usable
+    both = mask[..., 1:] & mask[..., :-1]
+    if both.sum() < 100:
+        return np.zeros(1), np.zeros(1)
+    power = np.diff(values - mean)[both] ** 2 / 2
+    level = (values[..., 1:] + values[..., :-1])[both] / 2
+    step = np.digitize(level, np.linspace(*np.quantile(level, [0.001, 0.999]), 9)[1:-1])
+    found = []
+    for own in (step == k for k in np.flatnonzero(np.bincount(step) >= 12)):
+        steady = power[own] <= 9 * np.quantile(power[own], 0.7)  # moving edges are the few above
+        found.append((level[own].mean(), power[own][steady].mean()))
+    levels, noises = np.transpose(found)
+    return levels, noises
+
+
+def telling_pixels(sketch: Sketch, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
+    """(patch, pixel) smoothed departures from the mean at a few pixels that vary, and the mask."""
+    usable = np.flatnonzero((spread.count >= 4) & (spread.variance > 0))
+    odds = ndimage.uniform_filter(spread.variance, 3).ravel()[usable].astype(float) + 1e-30
+    # Evenly through the grid, but more densely where it varies.
+    steps = np.cumsum(odds**0.5)
+    marks = (np.arange(_FITTED_PIXELS) + 0.5) / _FITTED_PIXELS * steps[-1:].sum()
+    chosen = usable[np.unique(np.searchsorted(steps, marks))] if len(usable) else usable
+    seen = sketch.mask.reshape(len(sketch.mask), -1)[:, chosen].astype(np.float32)
+    change = np.zeros(seen.shape, np.float32)
+    for row, values, mask in zip(change, sketch.values, sketch.mask, strict=True):
+        # Speckle is not motion.
+        smooth, weight = (
+            ndimage.gaussian_filter(x, 1.0, truncate=2).ravel()[chosen]
+            for x in ((values - spread.mean) * mask, mask.astype(np.float32))
+        )
+        row[:] = smooth / np.maximum(weight, 1e-3)
+    change *= seen
+    size = np.sqrt((change**2).sum(axis=0) / np.maximum(seen.sum(axis=0), 1))
+    change /= (size + 0.1 * size.sum() / max(len(size), 1) + 1e-30) ** 0.7
+    return change / (np.sqrt((change**2).sum() / max(seen.sum(), 1)) + 1e-30), seen

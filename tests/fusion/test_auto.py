@@ -42,6 +42,16 @@ def test_a_kicking_fetus_keeps_its_poses(ndim, factor, most, scale):
     assert fetus.poses_kept(pictures / scale) > 0.95
 
 
+@pytest.mark.parametrize("kind", ["clipped", "speckled"])
+def test_noise_may_depend_on_brightness(kind):
+    fetus = kicking_fetus(seed=31)
+    values, mask = fetus.dataset["patches"].values, fetus.dataset["mask"].values
+    black = np.quantile(fetus.whole, 0.6) * (kind == "clipped")
+    speckle = np.random.default_rng(0).normal(1, 0.06 * (kind == "speckled"), mask.shape)
+    fusion, *_ = fused(np.maximum(values * speckle, black), mask)
+    assert (fusion.summary, 8 <= len(fusion.poses) <= 10) == ("sudden motion", True)
+
+
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_continuous_motion_is_foretold_outside_each_patch(shuffled):
     rng = np.random.default_rng(0)
