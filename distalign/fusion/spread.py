@@ -61,7 +61,8 @@ def _grain(sketch: Sketch, mean: np.ndarray, usable: np.ndarray) -> tuple[np.nda
         return np.zeros(1), np.zeros(1)
     power = np.diff(values - mean)[both] ** 2 / 2
     level = (values[..., 1:] + values[..., :-1])[both] / 2
-    step = np.digitize(level, np.linspace(*np.quantile(level, [0.001, 0.999]), 9)[1:-1])
+    low, high = np.quantile(level, [0.001, 0.999])
+    step = np.digitize(level, np.linspace(low, high, 9)[1:-1])
     found = []
     for own in (step == k for k in np.flatnonzero(np.bincount(step) >= 12)):
         steady = power[own] <= 9 * np.quantile(power[own], 0.7)  # moving edges are the few above
