@@ -20,7 +20,7 @@ from benchmarks.speed import cohort_in
 from benchmarks.tables import show
 
 SMALL = (1, 6, 16, 48)
-LARGE = (6, 35, 40, 288)
+LARGE = (12, 35, 40, 288)
 
 
 @contextmanager

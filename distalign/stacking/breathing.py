@@ -77,7 +77,7 @@ def breathing_of(ensemble: Ensemble, estimate: Estimate) -> Breathing:
 
 
 def _with_travel(depth: np.ndarray, travel: np.ndarray) -> np.ndarray:
-    """Where a slice's own travel agrees, it halves what the depth has picked up of other motions."""
+    """Where a slice's own travel agrees, it halves what depth has picked up of other motions."""
     measured = standardised(travel)
     if measured @ standardised(depth) < 0.97 * len(depth):
         return depth

@@ -1,10 +1,15 @@
 import ipaddress
 import pickle
+import tracemalloc
+import warnings
 
+import dask
+import numpy as np
 import psutil
 import pytest
 import xarray as xr
 
+import distalign
 from distalign.cluster.connect import local_cluster
 from distalign.pipeline import stacking
 from distalign.settings import StackSettings
@@ -43,3 +48,17 @@ def test_graphs_hold_no_pixels(subject, write_cohort, tmp_path):
     writer = SubjectWriter(Claim(Location.of(tmp_path / "results.zarr"), "run"), "a")
     graph = stacking._plan_stored(StackSettings(), scan, writer, {})
     assert len(pickle.dumps(graph.tasks)) < subject["image"].nbytes / 50
+
+
+def test_no_task_needs_more_than_a_slice(subject, write_cohort, tmp_path):
+    """So a subject may be larger than a worker's memory."""
+    large = subject.isel(slice=np.arange(48) % 8, row=np.arange(384) // 6, col=np.arange(384) // 6)
+    cohort = write_cohort({"a": large}, encoding={"image": {"chunks": (1, 30, 384, 384)}})
+    stack = distalign.stack  # imported before the count starts
+    tracemalloc.start()
+    try:
+        with dask.config.set(num_workers=2), warnings.catch_warnings(action="ignore"):
+            stack(cohort, tmp_path / "results.zarr")
+        assert tracemalloc.get_traced_memory()[1] < large["image"].nbytes / 3
+    finally:
+        tracemalloc.stop()
