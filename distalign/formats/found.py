@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -40,6 +41,16 @@ class Found:
     @property
     def scan(self) -> Scan | DataError:
         return self.packed.open()
+
+    @classmethod
+    def of(cls, name: str | None, path: Path, key: str, read: Callable[[], Scan]) -> Found:
+        """The scan that `read` gives. A fault is kept instead, so a bad file fails alone."""
+        scan: Scan | DataError
+        try:
+            scan = read()
+        except DataError as error:
+            scan = DataError(f"{path}: {error}")
+        return cls(name, path, key, Packed(scan))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import math
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ import numpy as np
 
 from distalign.errors import DataError
 from distalign.formats import itk, nifti
-from distalign.formats.found import BEST_GZIP_RATIO
 from distalign.geometry import LPS_TO_RAS
 from distalign.patches import MAX_GRID
 
@@ -70,7 +68,7 @@ def itk_header(path: Path) -> Any:
         reader.ReadImageInformation()
         dtype = sitk.GetArrayViewFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype
         needed = math.prod(reader.GetSize()) * reader.GetNumberOfComponents() * dtype.itemsize
-        itk._check_length(itk.data_file_of(path), itk._header_text(path), needed)
+        itk.check_length(path, needed)
     except (RuntimeError, OSError) as error:
         raise DataError(f"{path} is not a readable NRRD or MetaImage file") from error
     except DataError as error:
@@ -83,11 +81,7 @@ def itk_header(path: Path) -> Any:
 def itk_pixels(path: Path) -> np.ndarray:
     import SimpleITK as sitk
 
-    try:
-        itk._check_stream(path)
-        return sitk.GetArrayFromImage(sitk.ReadImage(path))
-    except (RuntimeError, OSError, zlib.error) as error:
-        raise DataError(f"{path} is damaged or cut short: copy it again") from error
+    return sitk.GetArrayFromImage(itk.read_image(path))
 
 
 def _is_nifti(path: Path) -> bool:
@@ -114,17 +108,17 @@ def _nifti_grid(path: Path, notes: list[str]) -> tuple[tuple[int, ...], np.ndarr
         image: Any = nib.load(path)
         header, proxy = image.header, image.dataobj
         forms = header.get_sform(coded=True)[0], header.get_qform(coded=True)[0]
-        affine = LPS_TO_RAS @ nifti._placement(*forms, notes)
+        affine = LPS_TO_RAS @ nifti.placement(*forms, notes)
         affine[:3] *= nifti.MILLIMETRES[header.get_xyzt_units()[0]]
     except Exception as error:  # nibabel has no one error for a malformed file
         raise DataError(f"{path} is not a usable NIfTI file ({error})") from error
     if proxy.dtype.kind not in "iuf":
         raise DataError(f"{path} holds {proxy.dtype}: save real numbers")
-    size = tuple(map(int, proxy.shape))
-    needed = proxy.offset + math.prod(size) * proxy.dtype.itemsize
-    if path.stat().st_size * (BEST_GZIP_RATIO if nifti._zipped(path) else 1) < needed:
-        raise DataError(f"{path} is cut short: its header describes {needed:,} bytes")
-    return size, affine
+    try:
+        nifti.check_length(path, proxy)
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from error
+    return tuple(map(int, proxy.shape)), affine
 
 
 def _nifti_pixels(path: Path) -> np.ndarray:
@@ -132,7 +126,7 @@ def _nifti_pixels(path: Path) -> np.ndarray:
 
     try:
         image: Any = nib.load(path, mmap=False)
-        if nifti._zipped(path):  # nibabel stops short of the end, where gzip's checksum is
+        if nifti.is_zipped(path):  # nibabel stops short of the end, where gzip's checksum is
             image = image.from_bytes(gzip.decompress(path.read_bytes()))
         return np.asarray(image.dataobj).T
     except Exception as error:

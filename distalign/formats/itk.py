@@ -7,6 +7,7 @@ import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from distalign.errors import DataError
 from distalign.formats.found import (
     BEST_GZIP_RATIO,
     Found,
-    Packed,
     Unwanted,
     ascending,
     samples,
@@ -31,7 +31,7 @@ COLOUR = re.compile(r"^kinds:.*(color|complex|matrix)", re.MULTILINE)
 
 def data_file_of(path: Path) -> Path:
     """The file that holds a header's voxels, which may be the header's own."""
-    named = DATA_FILE.search(_header_text(path))
+    named = DATA_FILE.search(header_text(path))
     return path.parent / named[1] if named and (path.parent / named[1]).is_file() else path
 
 
@@ -39,12 +39,7 @@ def find_itk(path: Path) -> Found:
     """The scan in a NRRD or MetaImage file. Raises `Unwanted` if it is not a time series."""
     name = path.stem.removesuffix(".seq")
     key = digest(name, samples(path), samples(data_file_of(path)))
-    scan: Scan | DataError
-    try:
-        scan = _read_header(path, key)
-    except DataError as error:
-        scan = DataError(f"{path}: {error}")
-    return Found(name, path, key, Packed(scan))
+    return Found.of(name, path, key, lambda: _read_header(path, key))
 
 
 @dataclass(frozen=True)
@@ -55,20 +50,27 @@ class _Loader:
     def __call__(self) -> np.ndarray:
         import SimpleITK as sitk
 
-        try:
-            _check_stream(self.path)
-            image = sitk.ReadImage(self.path)
-        except (RuntimeError, OSError, zlib.error) as error:
-            raise DataError(f"{self.path} is damaged or cut short: copy it again") from error
+        image = read_image(self.path)
         voxels = np.moveaxis(
             sitk.GetArrayViewFromImage(image), 0 if image.GetDimension() == 4 else 3, 1
         )
         return voxels[:: -1 if self.backwards else 1].copy()
 
 
+def read_image(path: Path) -> Any:
+    """SimpleITK's image, unless the file is damaged."""
+    import SimpleITK as sitk
+
+    try:
+        _check_stream(path)
+        return sitk.ReadImage(path)
+    except (RuntimeError, OSError, zlib.error) as error:
+        raise DataError(f"{path} is damaged or cut short: copy it again") from error
+
+
 def _check_stream(path: Path) -> None:
     """ITK returns whatever a damaged MetaImage inflates to, so its checksum is compared here."""
-    text, data = _header_text(path), data_file_of(path)
+    text, data = header_text(path), data_file_of(path)
     if not re.search(r"^CompressedData *= *True", text, re.MULTILINE | re.IGNORECASE):
         return
     stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # with a zlib or a gzip header
@@ -81,7 +83,7 @@ def _check_stream(path: Path) -> None:
         raise zlib.error("the stream ends early")
 
 
-def _header_text(path: Path) -> str:
+def header_text(path: Path) -> str:
     with path.open("rb") as file:
         return file.read(HEADER_BYTES).decode(errors="surrogateescape")
 
@@ -95,7 +97,7 @@ def _read_header(path: Path, key: str) -> Scan:
         reader.ReadImageInformation()
     except RuntimeError as error:
         raise DataError("this is not a readable NRRD or MetaImage file") from error
-    size, axes, text = reader.GetSize(), reader.GetDimension(), _header_text(path)
+    size, axes, text = reader.GetSize(), reader.GetDimension(), header_text(path)
     channels = reader.GetNumberOfComponents()
     frames = channels * math.prod(size[3:])
     if axes < 3 or frames == 1:
@@ -105,8 +107,7 @@ def _read_header(path: Path, key: str) -> Scan:
         raise DataError("it does not hold one real number for each voxel and time")
     shape = (size[2], frames, size[1], size[0])
     check_size(shape)
-    data = data_file_of(path)
-    _check_length(data, text, math.prod(shape) * dtype.itemsize)
+    check_length(path, math.prod(shape) * dtype.itemsize)
 
     direction = np.reshape(reader.GetDirection(), (axes, axes))
     if direction[3:, :3].any() or direction[:3, 3:].any():
@@ -126,14 +127,14 @@ def _read_header(path: Path, key: str) -> Scan:
         blocks=[Block(range(shape[0]), _Loader(path, backwards))],
         valid=np.ones(shape[:2], bool),
         notes=tuple(notes),
-        fingerprint=digest(key, stamp(path), stamp(data)),
+        fingerprint=digest(key, stamp(path), stamp(data_file_of(path))),
     )
 
 
-def _check_length(data: Path, text: str, needed: int) -> None:
+def check_length(path: Path, needed: int) -> None:
     """ITK allocates what the header claims before it reads anything."""
-    plain = re.search(r"^(encoding: raw|CompressedData *= *False)", text, re.MULTILINE)
-    if data.stat().st_size * (1 if plain else BEST_GZIP_RATIO) < needed:
+    plain = re.search(r"^(encoding: raw|CompressedData *= *False)", header_text(path), re.MULTILINE)
+    if data_file_of(path).stat().st_size * (1 if plain else BEST_GZIP_RATIO) < needed:
         raise DataError(
             f"its voxels are missing or cut short: its header describes {needed:,} bytes. "
             "Copy it again"

@@ -19,7 +19,6 @@ from distalign.errors import DataError
 from distalign.formats.found import (
     BEST_GZIP_RATIO,
     Found,
-    Packed,
     Unwanted,
     ascending,
     samples,
@@ -44,12 +43,7 @@ def find_nifti(path: Path) -> Found:
     if NOT_MAGNITUDE.search(name):
         raise Unwanted("a phase, real or imaginary image")
     key = digest(name, samples(path))
-    scan: Scan | DataError
-    try:
-        scan = _read_header(path, key)
-    except DataError as error:
-        scan = DataError(f"{path}: {error}")
-    return Found(name, path, key, Packed(scan))
+    return Found.of(name, path, key, lambda: _read_header(path, key))
 
 
 @dataclass(frozen=True)
@@ -77,9 +71,11 @@ class _Loader:
     def __call__(self) -> np.ndarray:
         voxels = self.voxels
         try:
-            with gzip.open(voxels.path) if _zipped(voxels.path) else voxels.path.open("rb") as file:
+            with (
+                gzip.open(voxels.path) if is_zipped(voxels.path) else voxels.path.open("rb") as file
+            ):
                 stored = array_from_file(voxels.shape, voxels.stored, file, voxels.offset, mmap="r")
-                if _zipped(voxels.path):
+                if is_zipped(voxels.path):
                     file.read(1)  # gzip compares its checksum only on reaching the end
         except (OSError, EOFError, zlib.error) as error:
             raise DataError(f"{voxels.path} is damaged or cut short: {error}") from error
@@ -110,11 +106,9 @@ def _read_header(path: Path, key: str) -> Scan:
     col, row = (axis for axis in range(3) if axis != through)
     shape = (size[through], size[3], size[row], size[col])
     check_size(shape)
-    needed = proxy.offset + math.prod(shape) * proxy.dtype.itemsize
-    if path.stat().st_size * (BEST_GZIP_RATIO if _zipped(path) else 1) < needed:
-        raise DataError(f"it is cut short: its header describes {needed:,} bytes. Copy it again")
+    check_length(path, proxy)
 
-    affine = LPS_TO_RAS @ _placement(sform, qform, notes)[:, [col, row, through, 3]]
+    affine = LPS_TO_RAS @ placement(sform, qform, notes)[:, [col, row, through, 3]]
     affine[:3] *= MILLIMETRES[unit]
     if unit == "unknown":
         notes.append("The header gives no unit of length; millimetres are assumed.")
@@ -134,7 +128,7 @@ def _read_header(path: Path, key: str) -> Scan:
         backwards=backwards,
     )
     # One slice can be read alone only if it lies in runs of an uncompressed file.
-    length = shape[0] if _zipped(path) or through != 2 else 1
+    length = shape[0] if is_zipped(path) or through != 2 else 1
     runs = [range(start, start + length) for start in range(0, shape[0], length)]
     return Scan(
         shape=shape,
@@ -148,7 +142,15 @@ def _read_header(path: Path, key: str) -> Scan:
     )
 
 
-def _placement(sform: np.ndarray | None, qform: np.ndarray | None, notes: list[str]) -> np.ndarray:
+def check_length(path: Path, proxy: Any) -> None:
+    """Refuse a file too short for the voxels that nibabel's `proxy` describes."""
+    needed = proxy.offset + math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize
+    if path.stat().st_size * (BEST_GZIP_RATIO if is_zipped(path) else 1) < needed:
+        raise DataError(f"it is cut short: its header describes {needed:,} bytes. Copy it again")
+
+
+def placement(sform: np.ndarray | None, qform: np.ndarray | None, notes: list[str]) -> np.ndarray:
+    """The voxel-to-RAS matrix to believe, in the header's unit of length."""
     if sform is None:
         if qform is None:
             raise DataError("it has no sform or qform, so its orientation is unknown: set one")
@@ -190,5 +192,5 @@ def _stem(path: Path) -> str:
     return path.name[: path.name.lower().rindex(".nii")]
 
 
-def _zipped(path: Path) -> bool:
+def is_zipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"

@@ -10,7 +10,7 @@ import numpy as np
 from nibabel.parrec import PARRECHeader
 
 from distalign.errors import DataError
-from distalign.formats.found import Found, Packed, Unwanted, ascending, samples, stamp
+from distalign.formats.found import Found, Unwanted, ascending, samples, stamp
 from distalign.formats.gaps import missing_notes
 from distalign.geometry import LPS_TO_RAS
 from distalign.scan import Block, Scan, check_size, digest
@@ -23,14 +23,13 @@ def find_parrec(path: Path) -> Found:
     """The scan of a PAR file. Scanners name these after the patient, so it gets no name."""
     rec = next(filter(Path.is_file, map(path.with_suffix, (".REC", ".rec", ".Rec"))), None)
     key = digest(samples(path), rec and samples(rec))
-    scan: Scan | DataError
-    try:
+
+    def read() -> Scan:
         if rec is None:
             raise DataError("it has no REC file beside it: copy both")
-        scan = _read_header(path, rec, key)
-    except DataError as error:
-        scan = DataError(f"{path}: {error}")
-    return Found(None, path, key, Packed(scan))
+        return _read_header(path, rec, key)
+
+    return Found.of(None, path, key, read)
 
 
 @dataclass(frozen=True)

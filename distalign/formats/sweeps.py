@@ -13,7 +13,7 @@ from scipy import ndimage
 from distalign.errors import DataError
 from distalign.formats.found import stamp
 from distalign.formats.images import itk_header, itk_pixels
-from distalign.formats.itk import COLOUR, ITK_SUFFIXES, _header_text, data_file_of
+from distalign.formats.itk import COLOUR, ITK_SUFFIXES, data_file_of, header_text
 from distalign.formats.placing import Grid, compounded, corners, grid_around
 from distalign.formats.plus_calibration import Calibration, Link, chain, matrix_of, read_calibration
 from distalign.formats.sector import scan_sector
@@ -39,7 +39,7 @@ def open_sweep(path: Path, calibration: Path | None, spacing: float | None) -> P
     # ITK presents a NRRD's list of frames as the components of one 2D image.
     listed = len(size) == 2 and path.suffix.lower() in (".nrrd", ".nhdr")
     try:
-        if len(size) > 3 or (channels > 1 and (not listed or COLOUR.search(_header_text(path)))):
+        if len(size) > 3 or (channels > 1 and (not listed or COLOUR.search(header_text(path)))):
             raise DataError("its frames are in colour or 3D: save grey 2D frames")
         count = size[2] if len(size) == 3 else channels
         frames, poses, notes = _poses(_fields(header, count), setup)
