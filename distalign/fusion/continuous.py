@@ -10,14 +10,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 
 from distalign.fusion.model import Fusion, Pictures, weighted_moments
+from distalign.fusion.places import ward_clusters
 from distalign.manifold.tridiagonal import chain_moments
 
 _ROUNDS = 20
-_POSES = 8
 _SOLVED_AT_ONCE = 8192
 _COMPONENTS = 16
 _TEMPER = 0.3  # neighbouring pixels err together, so each is worth less than one look
@@ -71,10 +70,7 @@ def continuous_motion(
     turn[1:, 1:] = (axes * np.sqrt(np.maximum(power, 1e-9)))[:, ::-1]
     embedding = mean @ turn[1:, 1:]
     moments = (turn.T @ moments @ turn).astype(np.float32)
-    pose_of = np.unique(
-        hierarchy.fcluster(hierarchy.ward(embedding), _POSES, "maxclust"), return_inverse=True
-    )[1]
-    poses = np.array([embedding[pose_of == k].mean(axis=0) for k in range(pose_of.max() + 1)])
+    poses, pose_of = ward_clusters(embedding)
     reach = float(np.quantile(np.linalg.norm(embedding - poses[pose_of], axis=1), 0.75))
     ridge = np.diag([1e-3, *[2 * noise] * components]).astype(np.float32)
     render = _Renderer(embedding, moments, ridge, reach)

@@ -44,12 +44,17 @@ def evidence(
     return count, np.hypot(spread, mean - fused) * (count > 0)
 
 
-def representatives(embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The centres of a few Ward clusters, the largest first, and each patch's cluster."""
+def ward_clusters(embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (pose, component) centres of a few Ward clusters, and each patch's cluster."""
     if len(embedding) < 2:
         return embedding, np.zeros(len(embedding), int)
     labels = fcluster(linkage(embedding, "ward"), _POSES, "maxclust")
-    names, index, counts = np.unique(labels, return_inverse=True, return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    centres = np.array([embedding[labels == name].mean(axis=0) for name in names[order]])
-    return centres, np.argsort(order)[index]
+    index = np.unique(labels, return_inverse=True)[1]
+    return np.array([embedding[index == k].mean(axis=0) for k in range(index.max() + 1)]), index
+
+
+def representatives(embedding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `ward_clusters`, the largest first."""
+    centres, index = ward_clusters(embedding)
+    order = np.argsort(-np.bincount(index), kind="stable")
+    return centres[order], np.argsort(order)[index]
