@@ -71,5 +71,6 @@ def leave_table(store: Location, names: Collection[str], listener: Listener) -> 
             table.writerow(
                 [as_text(name), sample, int(paired[sample]), *(f"{x:.6g}" for x in point)]
             )
-    target.write(text.getvalue().encode())
+    # An empty file would not be known as ours by the next run.
+    target.write((text.getvalue() or _HEADER).encode())
     listener.noted(f"table: {target}")

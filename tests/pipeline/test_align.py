@@ -9,6 +9,8 @@ from scipy.stats import spearmanr
 import distalign
 from benchmarks.volunteers import volunteer
 from distalign.cluster.connect import local_cluster
+from distalign.errors import DataError
+from distalign.pipeline import align_volunteers, aligning
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
 
@@ -98,3 +100,44 @@ def test_volunteers_share_one_rising_coordinate(cli, tmp_path):
     np.testing.assert_allclose(
         in_memory.embeddings[0], aligned[in_memory.names[0]]["embedding"], atol=1e-4
     )
+
+
+@pytest.fixture(scope="module")
+def three():
+    stacked = distalign.stack({f"v{seed}": volunteer(seed).dataset for seed in range(3)})
+    results = {
+        name: xr.Dataset(stacked[name].data_vars, attrs=stacked[name].attrs) for name in stacked
+    }
+    results["v2"].attrs["quality"] = {"verdict": "doubtful", "reasons": ["it coughed"]}
+    return results
+
+
+def test_a_volunteers_own_doubts_are_handed_back(three):
+    assert "it coughed" in distalign.align(three).doubts[2]
+
+
+def test_weights_and_doubts_stay_with_their_names_when_one_fails_late(three, monkeypatch):
+    whole, variables = distalign.align(three), align_volunteers.variables
+
+    def failing(load, *rest):
+        if load()["state"].equals(three["v0"]["state"]):
+            raise DataError("it is damaged")
+        return variables(load, *rest)
+
+    monkeypatch.setattr(align_volunteers, "variables", failing)
+    with pytest.warns(UserWarning, match="v0 is left out"):
+        rest = distalign.align(three)
+    assert (rest.names, rest.doubts) == (["v1", "v2"], whole.doubts[1:])
+    np.testing.assert_array_equal(rest.weights, whole.weights[1:])
+
+
+def test_a_run_that_stored_nothing_does_not_block_the_next_table(cli, files, tmp_path, monkeypatch):
+    def failing(*_):
+        raise DataError("it cannot be written")
+
+    command = ("align", *files, "-o", tmp_path / "aligned.zarr")
+    with monkeypatch.context() as patch:
+        patch.setattr(aligning, "store_dataset", failing)
+        assert cli(*command)[0] == 1
+    cli(*command)
+    assert len((tmp_path / "aligned.csv").read_text().splitlines()) > 100
