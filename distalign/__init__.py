@@ -10,7 +10,7 @@ from distalign.errors import DataError, DistalignError, UsageError
 __version__ = "0.1.0"
 
 # Loaded on first use: the numerical libraries take a second to import, and `--help` needs none.
-_VERBS = ("align", "export", "import_scans", "report", "stack")
+_VERBS = ("align", "export", "fuse", "import_scans", "report", "stack")
 
 __all__ = ["DataError", "DistalignError", "UsageError", *_VERBS]
 

@@ -12,6 +12,7 @@ from distalign.alignment.links import Pairs
 from distalign.errors import UsageError
 from distalign.pipeline.aligning import Alignment, Datasets, align_in_memory
 from distalign.pipeline.exporting import Results, export_results
+from distalign.pipeline.fusing import fuse_in_memory, fuse_to_store
 from distalign.pipeline.importing import import_cohort
 from distalign.pipeline.outcome import Outcome, Quiet
 from distalign.pipeline.reporting import write_report
@@ -20,7 +21,9 @@ from distalign.pipeline.subjects import Input, Place
 from distalign.settings import (
     AlignSettings,
     ExportSettings,
+    FuseSettings,
     ImportSettings,
+    PatchSettings,
     RunSettings,
     Settings,
     StackSettings,
@@ -55,10 +58,24 @@ def stack(cohort: Input, output: Place | None = None, **settings: Any) -> xr.Dat
         outcomes = stack_in_memory(cohort, Quiet(), chosen, options)
     else:
         outcomes = stack_to_store(cohort, output, Quiet(), chosen, options, how)
-    tree = _tree(outcomes, output)
-    return (
-        next(iter(tree.children.values())).to_dataset() if isinstance(cohort, xr.Dataset) else tree
-    )
+    return _like(cohort, _tree(outcomes, output))
+
+
+def fuse(patches: Input, output: Place | None = None, **settings: Any) -> xr.Dataset | xr.DataTree:
+    """Fuse each subject's overlapping, rigidly aligned patches into a picture for each pose.
+
+    `patches` is a patches store, folders of volumes, tracked sweeps, a Dataset of `patches` and
+    `mask`, or a DataTree or mapping of those. What is returned, and what becomes of a subject
+    that fails, is as in `stack`; but without `output` the pictures are held in memory.
+    `settings` are the command line's, such as `method`. `at` is "all", patch numbers such as
+    `[3, 7]`, or points of the manifold such as `[(0.5, -1)]`.
+    """
+    chosen, options, how = _settings(settings, FuseSettings, PatchSettings)
+    if output is None:
+        outcomes = fuse_in_memory(patches, Quiet(), chosen, options)
+    else:
+        outcomes = fuse_to_store(patches, output, Quiet(), chosen, options, how)
+    return _like(patches, _tree(outcomes, output))
 
 
 def align(datasets: Datasets, *, pairs: str | Pairs | None = None, **settings: Any) -> Alignment:
@@ -91,6 +108,12 @@ def _settings(values: Mapping[str, Any], *kinds: type[Settings]) -> list[Any]:
     if values.get("dry_run"):
         raise UsageError("dry_run belongs to the command line, which can show the plan")
     return divided(values, *kinds, RunSettings)
+
+
+def _like(given: Input, tree: xr.DataTree) -> xr.Dataset | xr.DataTree:
+    return (
+        next(iter(tree.children.values())).to_dataset() if isinstance(given, xr.Dataset) else tree
+    )
 
 
 def _succeeded(outcomes: Mapping[str, Outcome]) -> list[str]:

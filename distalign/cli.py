@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -36,10 +37,10 @@ def _compute(given: argparse.Namespace) -> Outcomes:
 
 
 def _demo(given: argparse.Namespace) -> Outcomes:
-    from distalign.demo import demo
+    from distalign.demo import DEMOS
 
     with Console("working on") as console:
-        return demo(given.output, console)
+        return DEMOS[given.job](given.output, console)
 
 
 def _cluster(given: argparse.Namespace) -> Outcomes:
@@ -112,9 +113,12 @@ def _parser() -> argparse.ArgumentParser:
     def add(name: str, about: str, **defaults: Any) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         own.set_defaults(**defaults)
+        # Before Python 3.14, a point such as -0.5,1 would be taken for an unknown option.
+        own._negative_number_matcher = re.compile(r"-\.?\d")
         return own
 
-    own = add("demo", "stack a small phantom cohort on a local cluster", run=_demo)
+    own = add("demo", "stack a small phantom cohort, or fuse a phantom's patches", run=_demo)
+    own.add_argument("job", nargs="?", choices=("stack", "fuse"), default="stack")
     own.add_argument("-o", "--output", default="distalign-demo", metavar="DIR")
 
     for name, command in COMMANDS.items():

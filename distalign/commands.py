@@ -14,7 +14,9 @@ from distalign.pipeline.outcome import Listener, Outcome
 from distalign.settings import (
     AlignSettings,
     ExportSettings,
+    FuseSettings,
     ImportSettings,
+    PatchSettings,
     RunSettings,
     Settings,
     StackSettings,
@@ -79,6 +81,12 @@ def _align(inputs: list[str], output: str, listener: Listener, *settings: Any) -
     return align_to_store(inputs, output, listener, *settings)
 
 
+def _fuse(inputs: list[str], output: str, listener: Listener, *settings: Any) -> Outcomes:
+    from distalign.pipeline.fusing import fuse_to_store
+
+    return fuse_to_store(inputs, output, listener, *settings)
+
+
 def _export(inputs: list[str], output: str, listener: Listener, what: ExportSettings) -> Outcomes:
     from distalign.pipeline.exporting import export_results
 
@@ -118,10 +126,18 @@ COMMANDS = {
         (AlignSettings, RunSettings),
         _align,
     ),
+    "fuse": Command(
+        "fuse overlapping patches into one picture for each pose",
+        "fusing",
+        "a patches store, folders of volumes, or tracked sweeps",
+        "fused.zarr",
+        (FuseSettings, PatchSettings, RunSettings),
+        _fuse,
+    ),
     "export": Command(
         "write results as files for other programs",
         "exporting",
-        "one results store",
+        "one results or fused store",
         "DIR",
         (ExportSettings,),
         _export,
@@ -130,7 +146,7 @@ COMMANDS = {
     "report": Command(
         "write a results store's page of HTML",
         "reporting",
-        "one results store",
+        "one results, aligned or fused store",
         "report.html",
         (),
         _report,

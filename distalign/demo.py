@@ -1,4 +1,4 @@
-"""The main job from end to end, on phantoms whose truth is known."""
+"""The main jobs from end to end, on phantoms whose truth is known."""
 
 from __future__ import annotations
 
@@ -10,22 +10,30 @@ from dask.system import CPU_COUNT
 from distalign.cluster.connect import local_cluster
 from distalign.commands import COMMANDS, Outcomes
 from distalign.errors import UsageError
-from distalign.phantoms import torso
+from distalign.phantoms import kicking_fetus, torso
+from distalign.pipeline.exporting import export_results
+from distalign.pipeline.fusing import fuse_in_memory, fuse_to_store
 from distalign.pipeline.importing import import_cohort
 from distalign.pipeline.outcome import Listener, Quiet
 from distalign.reporting.picture import draw_before_and_after
+from distalign.settings import ExportSettings, FuseSettings, PatchSettings, RunSettings
 from distalign.store.location import Location
 from distalign.store.reading import open_subject
 
 _PROTOCOLS = ("interleaved", "gated", "sequential")
 
 
+def _check_ours(folder: Path) -> None:
+    ours = any((folder / name).exists() for name in ("phantoms.zarr", "fused.zarr"))
+    if Location.of(folder).exists() and not ours:
+        raise UsageError(f"{folder} holds other files; choose another folder with -o")
+
+
 def demo(output: str, listener: Listener) -> Outcomes:
     """Make a phantom cohort under `output`, stack it on a local cluster, and show the result."""
     folder = Path(output)
     cohort, results = folder / "phantoms.zarr", folder / "results.zarr"
-    if Location.of(folder).exists() and not cohort.exists():
-        raise UsageError(f"{folder} holds other files; choose another folder with -o")
+    _check_ours(folder)
 
     listener.noted(f"scanning {len(_PROTOCOLS)} breathing phantoms")
     phantoms = {
@@ -50,3 +58,28 @@ def demo(output: str, listener: Listener) -> Outcomes:
     print(f"\n4D volumes: {folder / 'nifti'}\nPicture:    {folder / 'before-after.png'}")
     print(f"Report:     {folder / 'results.html'}")
     return outcomes
+
+
+def fusion_demo(output: str, listener: Listener) -> Outcomes:
+    """Fuse a kicking fetus's patches under `output`, and compare with their plain average."""
+    folder, fetus = Path(output), kicking_fetus()
+    _check_ours(folder)
+    store, subjects = folder / "fused.zarr", {"fetus": fetus.dataset}
+    again = RunSettings(overwrite=True)
+    outcomes = fuse_to_store(subjects, store, listener, FuseSettings(), PatchSettings(), again)
+    if outcomes["fetus"].status == "error":
+        return outcomes
+    export_results(store, folder / "nifti", Quiet(), ExportSettings())
+    plain = fuse_in_memory(subjects, Quiet(), FuseSettings(method="average"), PatchSettings())
+    results = {
+        "averaged": plain["fetus"].value,
+        "fused": open_subject(Location.of(store) / "fetus"),
+    }
+    print("\nRMS distance from the nearest true pose, in grey levels:")
+    for name, result in results.items():
+        print(f"  {name:9} {fetus.ghosting(result['fused'].values[result['pose_of'].values]):5.1f}")
+    print(f"\nPictures: {folder / 'nifti'}\nGallery:  {folder / 'fused.html'}")
+    return outcomes
+
+
+DEMOS = {"stack": demo, "fuse": fusion_demo}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -254,6 +255,37 @@ class FuseSettings(Settings):
     beta: float = _vae(7e-4, float, "weight of the KL divergence", least=0)
     epochs: int = _vae(300, int, "passes over the patches", least=1)
     seed: int = _vae(0, int, "of the weights and the sampling", least=0)
+
+    def __post_init__(self) -> None:
+        if self.at is not None:
+            object.__setattr__(self, "at", _place_words(self.at))
+        super().__post_init__()
+
+
+def _place_words(at: Any) -> list[str]:
+    """`at` in one spelling: "all", a patch's digits, or a point's floats joined by commas."""
+    at = at.tolist() if hasattr(at, "tolist") else at
+    items = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
+    if all(isinstance(x, Real) for x in items) and not all(isinstance(x, Integral) for x in items):
+        items = [items]  # such as (0.5, -1), which can only be one point
+    words = [_place_word(item) for item in items]
+    if not words or ("all" in words and len(words) > 1):
+        raise UsageError("at takes all by itself, or one or more patch numbers and points")
+    return words
+
+
+def _place_word(item: Any) -> str:
+    listed = isinstance(item, Iterable) and not isinstance(item, str)
+    text = ",".join(map(str, item)) + "," if listed else str(item).strip().lower()
+    if text == "all" or text.isdecimal():
+        return text if text == "all" else str(int(text))
+    with suppress(ValueError):
+        point = [float(part) for part in text.removesuffix(",").split(",")]
+        if all(map(math.isfinite, point)) and not text.removeprefix("-").isdecimal():
+            return ",".join(map(repr, point))
+    raise UsageError(
+        f"at holds {item!r}; it takes all, patch numbers from 0, or points such as 0.5,-1"
+    )
 
 
 @dataclass(frozen=True)

@@ -135,14 +135,14 @@ class Stacked:
             pixels = pixels.transpose(*VARIABLES[name].dims)
         # No format here holds half-precision floats.
         dtype = np.dtype("f4" if pixels.dtype == "f2" else pixels.dtype).newbyteorder("<")
-        runs = partial(_runs, pixels, dtype, together or len(pixels))
+        runs = partial(volume_runs, pixels, dtype, together or len(pixels))
         return Picture(name, label, pixels.shape, dtype, self.affine, runs, items)
 
     def _values(self, name: str) -> np.ndarray:
         return _loaded(self._result[name].variable.transpose(*VARIABLES[name].dims))
 
 
-def _runs(pixels: xr.Variable, dtype: np.dtype, together: int) -> Iterator[np.ndarray]:
+def volume_runs(pixels: xr.Variable, dtype: np.dtype, together: int) -> Iterator[np.ndarray]:
     """A few volumes at a time, never across the border of a chunk of `together` volumes."""
     if pixels.ndim == 3:
         yield np.ascontiguousarray(_loaded(pixels), dtype)[None]

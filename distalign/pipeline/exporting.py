@@ -13,6 +13,7 @@ from distalign.formats.writers.picture import Picture
 from distalign.formats.writers.table import write_table
 from distalign.pipeline.export_content import Stacked
 from distalign.pipeline.export_folder import exporting_to
+from distalign.pipeline.export_fused import Fused
 from distalign.pipeline.graph import Graph
 from distalign.pipeline.outcome import Listener, Outcome
 from distalign.pipeline.runner import run
@@ -38,7 +39,10 @@ def export_results(
         openers = {name: partial(one.copy) for name, one in datasets(results).items()}
     else:
         inputs.append(store := Location.of(results))
-        openers = {k: partial(open_subject, store / k) for k in subject_names(store, "results")}
+        names = subject_names(store, "results", "fused")
+        openers = {name: partial(open_subject, store / name) for name in names}
+        if (store.attributes() or {}).get("distalign") == "fused":
+            Fused.check_format(settings.format)
     for given in inputs:
         if any((folder / name).within(given) for name in openers):
             raise UsageError(f"the output {folder} would change the input {given}")
@@ -70,7 +74,8 @@ def export_results(
 
 
 def _export(open: Opener, folder: Path, format: str, split: bool, original: Path | None) -> Outcome:
-    subject = Stacked(open())
+    result = open()
+    subject = Fused(result, format) if "fused" in result else Stacked(result)
     about, remarks = subject.record(), subject.remarks()
     if format == "dicom":
         about["anonymous"] = original is None
@@ -78,9 +83,9 @@ def _export(open: Opener, folder: Path, format: str, split: bool, original: Path
     if format == "ome-zarr":
         remarks.append("its orientation is only in the attribute distalign.affine")
     with exporting_to(folder, format, about) as draft:
-        if format == "csv":
+        if format == "csv" and isinstance(subject, Stacked):
             write_table(draft / "frames.csv", subject.frames())
-        elif format == "dicom":
+        elif format == "dicom" and isinstance(subject, Stacked):
             _write_series(draft / "dicom", subject, folder.name, original)
         else:
             write = _writer(format)
@@ -88,7 +93,7 @@ def _export(open: Opener, folder: Path, format: str, split: bool, original: Path
                 for part in picture.split() if split else [picture]:
                     write(draft, part)
         names = sorted(path.name for path in draft.iterdir())
-    main = next((name for name in names if name.startswith(("volume", "bin"))), names[0])
+    main = next((name for name in names if name.startswith(("volume", "bin", "fused"))), names[0])
     others = f" and {len(names) - 1} more" if len(names) > 1 else ""
     return Outcome("done", f"{folder / main}{others} ({'; '.join(remarks)})")
 

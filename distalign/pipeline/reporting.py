@@ -15,6 +15,7 @@ from distalign.pipeline.runner import run
 from distalign.pipeline.subjects import Place, datasets
 from distalign.reporting import page
 from distalign.reporting.alignment_panel import alignment_panel
+from distalign.reporting.fusion_panel import fusion_panel
 from distalign.reporting.stacking_panel import stacking_panel
 from distalign.store.location import Location
 from distalign.store.reading import open_subject, reading, subject_names
@@ -36,7 +37,7 @@ def write_report(
     store = Location.of(results)
     if target.within(store):
         raise UsageError(f"the output {target} would change the input {store}")
-    _write_stored(store, subject_names(store, "results", "aligned"), {}, target)
+    _write_stored(store, subject_names(store, "results", "aligned", "fused"), {}, target)
 
 
 def leave_report(store: Location, outcomes: Mapping[str, Outcome], listener: Listener) -> None:
@@ -98,8 +99,11 @@ def _panel(open: Callable[[], xr.Dataset]) -> Outcome:
     with reading():
         small = result.drop_vars([name for name in result if "row" in result[name].dims])
         small = small.drop_vars("instance", errors="ignore").compute(scheduler="synchronous")
-    return Outcome(
-        "done",
-        "",
-        value=page.embedded((stacking_panel if "source" in small else alignment_panel)(small)),
+    panel = (
+        stacking_panel
+        if "source" in small
+        else fusion_panel
+        if "pose_of" in small
+        else alignment_panel
     )
+    return Outcome("done", "", value=page.embedded(panel(small)))

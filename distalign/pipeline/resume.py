@@ -11,8 +11,7 @@ from distalign.pipeline.graph import Graph, Needs
 from distalign.pipeline.names import record_names
 from distalign.pipeline.outcome import Listener, Outcome
 from distalign.pipeline.runner import Job, run
-from distalign.pipeline.subjects import Subject
-from distalign.scan import Scan
+from distalign.pipeline.subjects import Opened, Subject
 from distalign.settings import RunSettings
 from distalign.store.claim import Claim, claimed, superseded
 from distalign.store.layout import check_name
@@ -20,14 +19,14 @@ from distalign.store.location import Location
 from distalign.store.writing import SubjectWriter
 
 # Builds a subject's graph, whose last task stores the given attributes.
-Planner = Callable[[Scan, SubjectWriter, dict[str, Any]], Graph]
+Planner = Callable[[Opened, SubjectWriter, dict[str, Any]], Graph]
 
 
 def fill_store(
-    subjects: Mapping[str, Subject],
+    subjects: Mapping[str, Subject[Opened]],
     store: Location,
     kind: str,
-    planner: Planner,
+    planner: Planner[Opened],
     settings: dict[str, Any],
     how: RunSettings,
     listener: Listener,
@@ -35,7 +34,7 @@ def fill_store(
     """Bring every subject of the store up to date, or with a dry run say what that would take."""
     needs: dict[str, Needs] = {}
 
-    def job(claim: Claim, name: str, subject: Subject) -> Graph | Outcome:
+    def job(claim: Claim, name: str, subject: Subject[Opened]) -> Graph | Outcome:
         writer = SubjectWriter(claim, check_name(name))
         scan = subject.open()
         made_from = {"fingerprint": scan.fingerprint, "origin": subject.origin}

@@ -57,7 +57,7 @@ def stack_in_memory(
     """Stack every subject. Each outcome's value is its results, whose pixels are lazy."""
     scans: dict[str, Scan] = {}
 
-    def job(name: str, subject: Subject) -> Graph:
+    def job(name: str, subject: Subject[Scan]) -> Graph:
         scans[name] = subject.open()
         graph = Graph()
         graph.add(_hand_back, _solve(graph, scans[name], settings))

@@ -8,32 +8,36 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import xarray as xr
 
 from distalign.errors import DataError, UsageError
 from distalign.formats.found import Found
+from distalign.patches import Patches
 from distalign.pipeline.names import choose_names
 from distalign.pipeline.outcome import Listener
 from distalign.pipeline.spreading import spread
 from distalign.pipeline.stated_times import with_stated_times
 from distalign.scan import Scan, digest
-from distalign.settings import ImportSettings
+from distalign.settings import ImportSettings, PatchSettings
 from distalign.store.cohort import dataset_scan, stored_scan
 from distalign.store.location import Location
+from distalign.store.patches import dataset_patches, stored_patches
 from distalign.store.reading import subject_names
 
 Place = str | os.PathLike[str]
 Input = Place | Sequence[Place] | xr.Dataset | xr.DataTree | Mapping[str, xr.Dataset]
 
 LONE_SUBJECT = "subject"
+Opened = TypeVar("Opened", Scan, Patches)
 
 
 @dataclass(frozen=True)
-class Subject:
+class Subject(Generic[Opened]):
     """A subject that has been found and not yet opened."""
 
-    open: Callable[[], Scan]
+    open: Callable[[], Opened]
     origin: str  # a digest of where it is, since the path itself may name the patient
     folder: Path | None = None  # the folder or file, for a subject from scanner files
 
@@ -53,16 +57,45 @@ def find_subjects(
     output: Location | None,
     listener: Listener,
     options: ImportSettings = ImportSettings(),
-) -> dict[str, Subject]:
+) -> dict[str, Subject[Scan]]:
     """The subjects of cohort stores, scanner files or xarray objects."""
+    in_files = partial(_in_scanner_files, output=output, listener=listener, options=options)
+    return _gathered(given, output, "cohort", dataset_scan, stored_scan, in_files)
+
+
+def find_patch_subjects(
+    given: Input, output: Location | None, options: PatchSettings
+) -> dict[str, Subject[Patches]]:
+    """The subjects of patches stores, folders of volumes, tracked sweeps or xarray objects."""
+
+    def in_files(paths: list[Path]) -> list[tuple[str, Subject[Patches]]]:
+        from distalign.formats.patch_files import find_patch_sets  # its readers are slow to import
+
+        found = find_patch_sets(paths, options)
+        return [(name, Subject(open, key, where)) for name, key, where, open in found]
+
+    subjects = _gathered(given, output, "patches", dataset_patches, stored_patches, in_files)
+    if options != PatchSettings() and not any(one.folder for one in subjects.values()):
+        raise UsageError(f"{', '.join(options.options())} have no effect unless the input is files")
+    return subjects
+
+
+def _gathered(
+    given: Input,
+    output: Location | None,
+    kind: str,
+    held: Callable[[xr.Dataset], Opened],
+    stored: Callable[[Location], Opened],
+    in_files: Callable[[list[Path]], list[tuple[str, Subject[Opened]]]],
+) -> dict[str, Subject[Opened]]:
     if isinstance(given, xr.Dataset | xr.DataTree | Mapping):
-        return {k: Subject(partial(dataset_scan, v), "") for k, v in datasets(given).items()}
+        return {k: Subject(partial(held, v), "") for k, v in datasets(given).items()}
     if isinstance(given, str | os.PathLike):
         given = [given]
     if not isinstance(given, Sequence) or not given:
         raise UsageError("the input must be paths, an xarray Dataset or a DataTree of subjects")
 
-    found: list[tuple[str, Subject]] = []
+    found: list[tuple[str, Subject[Opened]]] = []
     files = []
     for place in dict.fromkeys(map(Location.of, given)):
         if place.path and place.attributes() is None and place.path.suffix != ".zarr":
@@ -71,11 +104,11 @@ def find_subjects(
         if output and output.within(place):
             raise UsageError(f"the output {output} would change the input {place}")
         found += [
-            (name, Subject(partial(stored_scan, place / name), digest(place.url)))
-            for name in subject_names(place, "cohort")
+            (name, Subject(partial(stored, place / name), digest(place.url)))
+            for name in subject_names(place, kind)
         ]
     if files:
-        found += _in_scanner_files(files, output, listener, options)
+        found += in_files(files)
     name, times = Counter(name.casefold() for name, _ in found).most_common(1)[0]
     if times > 1:
         raise UsageError(f"{times} subjects are named {name!r}; rename them or give them apart")
@@ -84,7 +117,7 @@ def find_subjects(
 
 def _in_scanner_files(
     sources: list[Path], output: Location | None, listener: Listener, options: ImportSettings
-) -> list[tuple[str, Subject]]:
+) -> list[tuple[str, Subject[Scan]]]:
     from distalign.formats.survey import survey  # pydicom and nibabel are slow to import
 
     surveyed = survey(sources, spread)

@@ -15,7 +15,7 @@ from distalign import __version__
 SIGNED_BYTES = 200
 _SIGNATURE = b'<meta name="generator" content="distalign">'
 _VERDICTS = ("error", "failed", "doubtful", "good")
-_SCRIPTS = ("draw.js", "stacking.js", "alignment.js", "report.js")
+_SCRIPTS = ("draw.js", "stacking.js", "alignment.js", "fusion.js", "report.js")
 
 
 def is_ours(start: bytes) -> bool:

@@ -11,10 +11,12 @@ import numpy as np
 _BLOCK = 8  # JPEG's; tiles that shared a block would bleed into each other
 
 
-def sprite(pictures: np.ndarray, longest: int) -> dict[str, Any]:
-    """(picture, row, col) values as tiles of one JPEG, in one grey scale."""
+def sprite(
+    pictures: np.ndarray, longest: int, span: tuple[float, float] | None = None
+) -> dict[str, Any]:
+    """(picture, row, col) values as tiles of one JPEG, in one grey scale over `span`."""
     pictures = np.nan_to_num(pictures.astype(np.float32), posinf=0, neginf=0)
-    low, high = np.quantile(pictures[:: 1 + len(pictures) // 8], [0.002, 0.997])
+    low, high = span or np.quantile(pictures[:: 1 + len(pictures) // 8], [0.002, 0.997])
     # A slight gamma keeps the vessels of the lung in sight.
     levels = (255 * np.clip((pictures - low) / (high - low + 1e-30), 0, 1) ** 0.8).astype(np.uint8)
     height, width = (min(side, longest) for side in pictures.shape[1:])

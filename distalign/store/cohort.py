@@ -25,7 +25,7 @@ def stored_scan(group: Location) -> Scan:
     """A subject of a cohort store. Its tasks carry only the location."""
     version = digest(group.listing())
     with reading():
-        scan = _scan(_opened(group, version), lambda part: partial(_read, group, version, part))
+        scan = _scan(opened(group, version), lambda part: partial(_read, group, version, part))
     return replace(scan, fingerprint=version)
 
 
@@ -44,14 +44,14 @@ def scan_variables(scan: Scan) -> dict[str, np.ndarray]:
 
 
 @lru_cache(maxsize=16)
-def _opened(group: Location, version: str) -> xr.Dataset:
+def opened(group: Location, version: str) -> xr.Dataset:
     """Opening costs more than reading a small slice. `version` keeps the cache from going stale."""
     return open_subject(group)
 
 
 def _read(group: Location, version: str, slices: slice) -> np.ndarray:
     with reading():
-        return _pixels(_opened(group, version)[["image"]].isel(slice=slices))
+        return _pixels(opened(group, version)[["image"]].isel(slice=slices))
 
 
 def _pixels(subject: xr.Dataset) -> np.ndarray:

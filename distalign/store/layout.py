@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from distalign.errors import DataError
@@ -53,10 +54,26 @@ VARIABLES = {
     "volume_profile": Variable(("slice", "volume", "along"), "each volume's pixels on that cut"),
 }
 
+_EACH_POSE = ("pose", *PICTURE_DIMS)
 
-def dims_of(name: str, count: int) -> tuple[str, ...]:
+# Apart from the others, since its `embedding` is of patches.
+FUSED = {
+    "fused": Variable(_EACH_POSE, "the fused picture; 0 where no patch looked"),
+    "coverage": Variable(_EACH_POSE, "how many patches of the pose saw the pixel; 0 if borrowed"),
+    "disagreement": Variable(_EACH_POSE, "the RMS difference of those patches from the picture"),
+    "pose_of": Variable(("patch",), "the picture that belongs to the patch"),
+    "embedding": Variable(("patch", "component"), "the patch's place in the manifold"),
+    "place": Variable(("pose", "component"), "the picture's place in the manifold"),
+    "preview": Variable(
+        ("map", "shown", "plane", "down", "across"), "small planes of the three maps, for reports"
+    ),
+}
+MAPS = ("fused", "coverage", "disagreement")
+
+
+def dims_of(name: str, count: int, layout: Mapping[str, Variable] = VARIABLES) -> tuple[str, ...]:
     """The `count` dimensions of a variable; one that may have depth has none in 2D."""
-    dims = VARIABLES[name].dims
+    dims = layout[name].dims
     return dims if len(dims) == count else tuple(dim for dim in dims if dim != "depth")
 
 

@@ -112,15 +112,16 @@ class Location:
             for name, about in found.items()
         )
 
-    def remove(self) -> None:
-        """Delete everything below. Names are never taken as patterns."""
-        if self.path:
+    def remove(self, keep: str | None = None) -> None:
+        """Delete everything below but the folder `keep`. Names are never taken as patterns."""
+        if self.path and not (keep and (self.path / keep).exists()):
             if self.path.exists():
                 shutil.rmtree(self.path)
             return
         with self._files() as (files, path):
             for name in files.find(path):
-                files.rm_file(name)
+                if not (keep and name.startswith(f"{path}/{keep}/")):
+                    files.rm_file(name)
 
     def attributes(self) -> dict[str, Any] | None:
         """The attributes of the Zarr group here, or None if there is no such group."""
@@ -143,10 +144,10 @@ class Location:
         with self._files():
             sync(Location(folder or "/").zarr_store().set(name, cpu.Buffer.from_bytes(content)))
 
-    def read(self, most: int | None = None) -> bytes:
-        """This file's first bytes, or all of them."""
+    def read(self, most: int | None = None, start: int = 0) -> bytes:
+        """At `most` so many of this file's bytes from `start`, or all of them."""
         with self._files() as (files, path):
-            return files.cat_file(path, end=most)
+            return files.cat_file(path, start=start or None, end=most and start + most)
 
     def beside(self, suffix: str) -> Location:
         """NAME + `suffix`, for a store NAME.zarr."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
 
@@ -20,10 +20,11 @@ from zarr.core.buffer import Buffer
 from zarr.storage import MemoryStore
 
 from distalign.store.claim import Claim
-from distalign.store.layout import FORMAT_VERSION, PICTURE_DIMS, VARIABLES, dims_of
+from distalign.store.layout import FORMAT_VERSION, PICTURE_DIMS, VARIABLES, Variable, dims_of
 from distalign.store.location import Location
 
 _CHUNK_BYTES = 16 * 2**20
+CHECKPOINT = "checkpoint"  # a folder of an unfinished subject that outlives an interrupted run
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,17 @@ class SubjectWriter:
 
     claim: Claim
     name: str
+    layout: Mapping[str, Variable] = field(default_factory=lambda: VARIABLES)
 
     @property
     def group(self) -> Location:
         return self.claim.store / self.name
 
     def clear(self) -> None:
-        """Delete the subject, its mark of completion first."""
+        """Delete the subject, its mark of completion first, but not its checkpoint."""
         self.claim.check()
         self.group.withdraw_group()
-        self.group.remove()
+        self.group.remove(keep=CHECKPOINT)
 
     def begin(self, variables: Mapping[str, np.ndarray]) -> None:
         """Replace a finished subject, if there is one, and write the variables that are small."""
@@ -56,31 +58,43 @@ class SubjectWriter:
         """Write whole variables, each as one chunk."""
         for name, values in variables.items():
             files: dict[str, Buffer] = {}
-            _create(files, name, values.shape, values.dtype, values.shape)[...] = values
+            _create(files, name, values.shape, values.dtype, values.shape, self.layout)[...] = (
+                values
+            )
             self._copy(name, files)
 
     def reserve(
         self, name: str, shape: tuple[int, ...], dtype: np.dtype, by: str = "slice"
     ) -> None:
         """Create a variable of pixels, to be filled one step of dimension `by` at a time."""
-        dims = dims_of(name, len(shape))
+        dims = dims_of(name, len(shape), self.layout)
         picture = [dim in PICTURE_DIMS for dim in dims]
         pictures = max(1, _CHUNK_BYTES // (math.prod(compress(shape, picture)) * dtype.itemsize))
         chunks = tuple(
             length if whole else 1 if dim == by else min(length, pictures)
             for dim, length, whole in zip(dims, shape, picture, strict=True)
         )
+        self.reserve_chunks(name, shape, dtype, chunks)
+
+    def reserve_chunks(
+        self, name: str, shape: tuple[int, ...], dtype: np.dtype, chunks: tuple[int, ...]
+    ) -> None:
+        """Create a variable, to be filled in whole chunks."""
         files: dict[str, Buffer] = {}
-        _create(files, name, shape, dtype, chunks)
+        _create(files, name, shape, dtype, chunks, self.layout)
         self._copy(name, files)
 
     def fill(self, name: str, number: int, pixels: np.ndarray, by: str = "slice") -> None:
         """Write step `number` of a reserved variable."""
-        array = zarr.open_array((self.group / name).zarr_store(), mode="r+", zarr_format=3)
-        axis = dims_of(name, array.ndim).index(by)
+        axis = dims_of(name, pixels.ndim + 1, self.layout).index(by)
         region = (*[slice(None)] * axis, slice(number, number + 1))
+        self.fill_chunks(name, region, np.expand_dims(pixels, axis))
+
+    def fill_chunks(self, name: str, region: tuple[slice, ...], pixels: np.ndarray) -> None:
+        """Write a region of a reserved variable that is made of whole chunks."""
+        array = zarr.open_array((self.group / name).zarr_store(), mode="r+", zarr_format=3)
         self.claim.check()
-        array.with_config({"write_empty_chunks": True})[region] = np.expand_dims(pixels, axis)
+        array.with_config({"write_empty_chunks": True})[region] = pixels
 
     def is_whole(self, variables: Collection[str]) -> bool:
         """Whether every chunk of these variables is there."""
@@ -117,6 +131,7 @@ def _create(
     shape: tuple[int, ...],
     dtype: np.dtype,
     chunks: tuple[int, ...],
+    layout: Mapping[str, Variable],
 ) -> zarr.Array:
     """An array in memory. In place, Zarr would delete its chunks first, and create the group."""
     return zarr.create_array(
@@ -126,8 +141,8 @@ def _create(
         chunks=tuple(max(length, 1) for length in chunks),
         compressors=[BloscCodec(cname="lz4", clevel=5), Crc32cCodec()],
         fill_value=_conspicuous(dtype),
-        dimension_names=dims_of(name, len(shape)),
-        attributes={"long_name": VARIABLES[name].meaning},
+        dimension_names=dims_of(name, len(shape), layout),
+        attributes={"long_name": layout[name].meaning},
         config={"write_empty_chunks": True},
     )
 

@@ -1,6 +1,6 @@
 // The cohort table, and opening a subject.
 
-const PANELS = { stacking: stackingPanel, alignment: alignmentPanel };
+const PANELS = { stacking: stackingPanel, alignment: alignmentPanel, fusion: fusionPanel };
 const rows = JSON.parse(document.getElementById("rows").textContent);
 const verdict = (row) => element("span", `verdict ${row.verdict}`, row.verdict);
 

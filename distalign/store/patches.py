@@ -1,0 +1,110 @@
+"""A subject in the patches layout."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import xarray as xr
+
+from distalign.errors import DataError
+from distalign.fusion.sketch import bounds
+from distalign.patches import Batch, Patch, Patches, check_grid
+from distalign.scan import digest
+from distalign.store.cohort import opened
+from distalign.store.layout import PICTURE_DIMS
+from distalign.store.location import Location
+from distalign.store.reading import reading
+
+_NAMES = ["patches", "mask"]
+_LEAST_VALUES = 2**22  # a read has a fixed cost, so small chunks are read several at a time
+_MOST_BYTES = 2**29  # past this, patches that share a chunk are decoded again, not held at once
+
+
+def stored_patches(group: Location) -> Patches:
+    """A subject of a patches store. Its tasks carry only the location."""
+    version = digest(group.listing())
+    with reading():
+        found = _patches(opened(group, version), lambda part: partial(_read, group, version, part))
+    return replace(found, fingerprint=version)
+
+
+def dataset_patches(subject: xr.Dataset) -> Patches:
+    """A subject that the caller holds, in memory or lazily."""
+    from dask.base import tokenize
+
+    found = _patches(subject, lambda part: partial(_each, subject[_NAMES].isel(patch=part)))
+    return replace(found, fingerprint=tokenize(subject))
+
+
+def _read(group: Location, version: str, part: slice) -> Iterator[Patch]:
+    with reading():
+        yield from _each(opened(group, version)[_NAMES].isel(patch=part))
+
+
+def _each(subject: xr.Dataset) -> Iterator[Patch]:
+    def loaded(name: str, box: tuple[slice, ...] = ()) -> np.ndarray:
+        # This already runs in a task, so a lazy array must not start threads or ask a cluster.
+        part = subject[name].variable.isel(dict(zip(dims[1:], box, strict=False)))
+        return part.compute(scheduler="synchronous").transpose(*dims).values
+
+    dims = _dims(subject)
+    masks = loaded("mask")
+    masks = masks if masks.dtype == bool else masks > 0
+    # Chunks that no mask reaches are never decoded.
+    box = bounds(np.asarray(masks.any(axis=0))) or (slice(0, 1),) * (len(dims) - 1)
+    for values, mask in zip(loaded("patches", box), masks, strict=True):
+        yield Patch(tuple(side.start for side in box), values, mask[box])
+
+
+def _dims(subject: xr.Dataset) -> tuple[str, ...]:
+    return ("patch", *(PICTURE_DIMS if "depth" in subject["patches"].dims else PICTURE_DIMS[1:]))
+
+
+def _patches(
+    subject: xr.Dataset, loader: Callable[[slice], Callable[[], Iterator[Patch]]]
+) -> Patches:
+    for name in _NAMES:
+        if name not in subject:
+            held = ", ".join(map(str, subject)) or "none"
+            raise DataError(f"it has no variable `{name}`, only {held}")
+        if set(subject[name].dims) != set(_dims(subject)):
+            raise DataError(
+                f"`{name}` has dimensions {subject[name].dims}; `patches` and `mask` must share "
+                "one grid, as (patch, row, col) or (patch, depth, row, col)"
+            )
+        if subject[name].dtype.kind not in "biuf":
+            raise DataError(f"`{name}` holds {subject[name].dtype}, not real numbers")
+    count, *shape = (subject.sizes[dim] for dim in _dims(subject))
+    check_grid(count, shape)
+    batches = [
+        Batch(part, loader(slice(part.start, part.stop)))
+        for part in _parts(subject["patches"], math.prod(shape))
+    ]
+    return Patches(count, tuple(shape), _affine(subject), batches)
+
+
+def _parts(patches: xr.DataArray, pixels: int) -> Iterator[range]:
+    """Runs of patches that follow the chunks."""
+    count = patches.sizes["patch"]
+    chunk = patches.encoding.get("preferred_chunks", {}).get("patch", 1)
+    chunk = patches.chunksizes.get("patch", (chunk,))[0]
+    chunk *= max(1, _LEAST_VALUES // (chunk * pixels))
+    most = max(1, _MOST_BYTES // (pixels * (patches.dtype.itemsize + 1)))
+    for first in range(0, count, chunk):
+        shared = range(first, min(first + chunk, count))
+        step = math.ceil(len(shared) / math.ceil(len(shared) / most))
+        yield from (shared[start : start + step] for start in range(0, len(shared), step))
+
+
+def _affine(subject: xr.Dataset) -> np.ndarray:
+    given = subject["affine"] if "affine" in subject else subject.attrs.get("affine", np.eye(4))
+    try:
+        return np.asarray_chkfinite(given, float).reshape(4, 4)
+    except (TypeError, ValueError):
+        raise DataError(
+            "its `affine` is not a 4 x 4 matrix from [col, row, depth, 1] to LPS mm"
+        ) from None
