@@ -20,7 +20,7 @@ from distalign.pipeline.graph import Graph, Key
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-_PACKAGES = ("distalign", "numpy", "scipy", "cv2", "xarray", "zarr")
+_PACKAGES = ("distalign", "numpy", "scipy", "opencv-python-headless", "xarray", "zarr")
 
 
 class Executor(Protocol):
@@ -113,7 +113,9 @@ class Cluster:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            futures = [future for own in self._running.values() for future in own]
+            # Only the last of each: the rest are then released, and cancelling a task together
+            # with its dependents trips an assertion in the scheduler.
+            futures = [own[-1] for own in self._running.values()]
         if futures and self._client.status == "running":
             self._client.cancel(futures)
 

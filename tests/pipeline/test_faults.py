@@ -1,5 +1,6 @@
 """Whatever befalls a run, running it again gives an undisturbed run's results."""
 
+import importlib
 import os
 import shutil
 import signal
@@ -158,13 +159,23 @@ def test_workers_that_die(calm, tmp_path):
         assert "keep dying" in outcomes["b"].message
 
 
-def test_a_worker_with_other_versions_is_caught_at_the_start(calm, cli, tmp_path):
+def test_a_worker_with_other_versions_is_caught(calm, cli, tmp_path):
+    def run_other_code():
+        importlib.import_module("distalign.pipeline.graph").__version__ = "0.0.9"
+
+    def admit_it():
+        versions = importlib.import_module("distributed.versions")
+        real = versions.get_package_info
+        versions.get_package_info = lambda names: real(names) | {"distalign": "0.0.9"}
+
     with local_cluster(1) as client:
-        client.run(lambda: setattr(__import__("distalign"), "__version__", "0.0.9"))
-        address = client.scheduler.address
-        status, out, err = cli("stack", calm[0], "-o", tmp_path / "r.zarr", "--scheduler", address)
-    assert (status, out) == (2, "")
-    assert "has distalign 0.0.9" in err
+        command = ("stack", calm[0], "-o", tmp_path / "r.zarr")
+        # First as a worker that joins late, and then as one that is there at the start.
+        for change, expected in ((run_other_code, 1), (admit_it, 2)):
+            client.run(change)
+            status, out, err = cli(*command, "--scheduler", client.scheduler.address)
+            assert (status, out) == (expected, "")
+            assert "has distalign 0.0.9" in err
 
 
 def test_a_disk_that_fills_and_is_freed(calm, cli, tmp_path):
