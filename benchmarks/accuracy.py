@@ -19,10 +19,11 @@ from benchmarks.tables import geometric_mean, show
 from distalign.phantoms import torso
 from distalign.pipeline.threads import single_threaded
 from distalign.settings import StackSettings
+from distalign.stacking.all_pairs import describe, match_batch
 from distalign.stacking.analysis import analyse
 from distalign.stacking.auto import Evidence
 from distalign.stacking.quality import VERDICTS
-from distalign.stacking.solution import Solution, describe, match_batch, solve
+from distalign.stacking.solution import Solution, solve
 from distalign.store.cohort import dataset_scan
 
 FIRST_SEED = 5000  # the method was developed on seeds below 1,000

@@ -47,9 +47,7 @@ def align_all(
     settings = _settled(settings, sources, pairs)
 
     def reading(name: str) -> Graph:
-        graph = Graph()
-        graph.add(_describe, sources.loaders[name], sources.volunteers, settings)
-        return graph
+        return Graph.of(_describe, sources.loaders[name], sources.volunteers, settings)
 
     read = run({name: partial(reading, name) for name in names}, Quiet())
     for name, outcome in read.items():

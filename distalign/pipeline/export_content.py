@@ -95,7 +95,8 @@ class Stacked:
         if attributes["compensated"]:
             remarks.append("motion-compensated, so pixels are computed")
         if count := self._missing.sum():
-            remarks.append(f"{count} of {self._missing.size} slices missing: each {self._stand_in}")
+            share = f"{count} of {self._missing.size} stacked slices"
+            remarks.append(f"{share} are missing their state: each {self._stand_in}")
         return remarks
 
     @property

@@ -59,8 +59,7 @@ def export_results(
             # A task carries only a path, so no patient's fields pass through a scheduler.
             subject = Stacked(openers[name]())
             original = index.file_of(subject.instances, subject.affine)
-        graph = Graph()
-        graph.add(
+        return Graph.of(
             _export,
             openers[name],
             root / check_name(name),
@@ -68,7 +67,6 @@ def export_results(
             settings.split,
             original,
         )
-        return graph
 
     return run({name: partial(job, name, folder.path) for name in openers}, listener)
 

@@ -44,6 +44,13 @@ class Graph:
     needs: Needs = Needs()
     _token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
+    @classmethod
+    def of(cls, function: Callable[..., Any], *arguments: Any) -> Graph:
+        """A graph of one task."""
+        graph = cls()
+        graph.add(function, *arguments)
+        return graph
+
     @property
     def last(self) -> Key:
         return next(reversed(self.tasks))

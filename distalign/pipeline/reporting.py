@@ -79,9 +79,7 @@ def _write(
     target: Location, rows: list[dict[str, Any]], openers: Mapping[str, Callable[[], xr.Dataset]]
 ) -> None:
     def job(name: str) -> Graph:
-        graph = Graph()
-        graph.add(_panel, openers[name])
-        return graph
+        return Graph.of(_panel, openers[name])
 
     rows.sort(key=page.worst_first)
     drawn = [row["name"] for row in rows if row["verdict"] != "error"][:MOST_PANELS]

@@ -22,9 +22,11 @@ from distalign.pipeline.runner import run
 from distalign.pipeline.subjects import Input, Place, Subject, find_subjects
 from distalign.scan import Scan
 from distalign.settings import PAPER_METHODS, ImportSettings, RunSettings, StackSettings
+from distalign.stacking.all_pairs import describe, match_batch
 from distalign.stacking.analysis import analyse
 from distalign.stacking.appearance import shrink_factor
-from distalign.stacking.solution import Solution, check_stackable, describe, match_batch, solve
+from distalign.stacking.limits import check_stackable
+from distalign.stacking.solution import Solution, solve
 from distalign.store.cohort import scan_variables
 from distalign.store.layout import VARIABLES
 from distalign.store.location import Location

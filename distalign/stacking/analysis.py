@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,6 +45,11 @@ class SliceAnalysis:
 
     frames: np.ndarray  # the numbers of the usable frames
     moving: MovingSlice | None
+
+
+def moving_slices(analyses: Sequence[SliceAnalysis]) -> list[MovingSlice]:
+    """The slices in which anything changes, in order."""
+    return [analysis.moving for analysis in analyses if analysis.moving]
 
 
 def analyse(

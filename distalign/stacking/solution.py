@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, combinations
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,21 +12,18 @@ import numpy as np
 from distalign.errors import DataError
 from distalign.manifold.matching import Links
 from distalign.scan import Scan
-from distalign.settings import PAPER_METHODS, StackSettings
+from distalign.settings import StackSettings
 from distalign.stacking import auto, paper, rank
-from distalign.stacking.analysis import MovingSlice, SliceAnalysis, motion_weights
+from distalign.stacking.analysis import SliceAnalysis, motion_weights, moving_slices
 from distalign.stacking.appearance import shrink_factor
 from distalign.stacking.breathing import breathing_of, read_off
 from distalign.stacking.choice import most_telling, reference_slice
 from distalign.stacking.cut import Cut, cut_through_motion
 from distalign.stacking.ensemble import Ensemble, PerSlice
+from distalign.stacking.limits import check_frames
 from distalign.stacking.measures import measure
 from distalign.stacking.quality import assess
 from distalign.stacking.volumes import Volumes, around_reference, in_bins
-
-MIN_SLICES = 2
-MIN_FRAMES = 4
-MAX_PAPER_FRAMES = 2000
 
 
 @dataclass(frozen=True)
@@ -52,59 +49,6 @@ class Solution:
         return pictures, {name: self.cut.of(values) for name, values in shown.items()}
 
 
-def check_stackable(scan: Scan, settings: StackSettings) -> None:
-    """Refuse what can be seen to be hopeless before any pixel is read."""
-    slices, frames = scan.shape[:2]
-    if slices < MIN_SLICES:
-        raise DataError(f"there is only {slices} slice, and stacking needs {MIN_SLICES} or more")
-    _check_frames(scan.valid.sum(axis=1))
-    if (settings.reference_slice or 0) >= slices:
-        raise DataError(
-            f"reference slice {settings.reference_slice} is not among slices 0 to {slices - 1}"
-        )
-    if settings.method in PAPER_METHODS and frames > MAX_PAPER_FRAMES:
-        raise DataError(
-            f"{frames:,} frames in a slice is past the limit of {MAX_PAPER_FRAMES:,} for method "
-            f"{settings.method}, whose cost grows with their cube"
-        )
-
-
-def _check_frames(counts: Sequence[int] | np.ndarray) -> None:
-    number = int(np.argmin(counts))
-    if counts[number] < MIN_FRAMES:
-        raise DataError(
-            f"slice {number} has {counts[number]} usable frame(s), and stacking needs "
-            f"{MIN_FRAMES} or more: is this a dynamic scan?"
-        )
-
-
-def _moving(analyses: Sequence[SliceAnalysis]) -> list[MovingSlice]:
-    return [analysis.moving for analysis in analyses if analysis.moving]
-
-
-@dataclass(frozen=True)
-class Described:
-    """The descriptors of the slices that move, with the numbers of their frames."""
-
-    signatures: list[np.ndarray]
-    frames: list[np.ndarray]
-
-
-def describe(analyses: Sequence[SliceAnalysis], settings: StackSettings) -> Described:
-    """All that matching needs, which is far less than the analyses hold."""
-    graphs = [own.graph for own in _moving(analyses) if own.graph]
-    signatures = paper.signatures(graphs, settings) if graphs else []
-    return Described(signatures, [a.frames for a in analyses if a.moving])
-
-
-def match_batch(
-    described: Described, batch: int, batches: int, settings: StackSettings
-) -> list[Links]:
-    """One of `batches` equal shares of the matchings between all pairs of slices."""
-    pairs = list(combinations(range(len(described.signatures)), 2))[batch::batches]
-    return [paper.match(described.signatures, described.frames, pair, settings) for pair in pairs]
-
-
 def solve(
     analyses: Sequence[SliceAnalysis],
     batches: Sequence[Sequence[Links]],
@@ -113,7 +57,7 @@ def solve(
     evidence: auto.Evidence = auto.ALL_EVIDENCE,
 ) -> Solution:
     """Align the slices, and choose the frames of every volume."""
-    _check_frames([len(analysis.frames) for analysis in analyses])
+    check_frames([len(analysis.frames) for analysis in analyses])
     reference = reference_slice(analyses, settings.reference_slice)
     variances = np.array([a.moving.variance if a.moving else 0 for a in analyses])
     weight = motion_weights(variances, settings.max_weight)
@@ -123,7 +67,7 @@ def solve(
             "every frame of each slice is the same picture, so there is nothing to sort"
         )
     times = None if scan.time is None else [scan.time[n, analyses[n].frames] for n in numbers]
-    ensemble = Ensemble(_moving(analyses), np.array(numbers), weight[numbers], times)
+    ensemble = Ensemble(moving_slices(analyses), np.array(numbers), weight[numbers], times)
     estimate = _estimate(ensemble, batches, numbers.index(reference), settings, evidence)
     if settings.method == "auto" and settings.reference_slice is None:
         reference = numbers[most_telling(ensemble, estimate.state)]
