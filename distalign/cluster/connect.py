@@ -33,7 +33,14 @@ def joined(
     if scheduler_file and not Path(scheduler_file).is_file():
         raise UsageError(f"the scheduler file {scheduler_file} does not exist")
     try:
-        client = Client(address, scheduler_file=scheduler_file, security=security, timeout=5)
+        # Not as the default: one that fails to connect would leave that setting behind.
+        client = Client(
+            address,
+            scheduler_file=scheduler_file,
+            security=security,
+            timeout=10,
+            set_as_default=False,
+        )
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         if isinstance(error, TypeError):  # Dask's answer to a tls:// address with no certificates
             raise UsageError("this scheduler uses TLS; add --tls DIR") from None

@@ -159,4 +159,4 @@ def _lockstep(ensemble: Ensemble, depth: PerSlice, main: list[int]) -> float:
         return 0.0
     reach = np.log(ensemble.motion_per_unit(depth)[main] + 1e-3)
     uneven = np.std(reach - np.polynomial.Polynomial.fit(main, reach, 2)(np.array(main)))
-    return float(max(np.std([(z**3).mean() for z in depths]) / 0.62, uneven / 0.33))
+    return float(max(np.std([(z**3).mean() for z in depths]) / 0.5, uneven / 0.3))

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import dask
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -105,6 +106,14 @@ def test_the_demo_runs_from_any_folder(tmp_path):
     assert len(errors) == len(list(tmp_path.glob("*/nifti/*/volumes.nii.gz"))) == 3
     assert all(float(words[5]) < float(words[1]) for words in errors)
     assert (tmp_path / "distalign-demo/before-after.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_scheduler_that_is_not_there_leaves_dask_as_it_was(cli, tmp_path):
+    status, _, err = cli(
+        "stack", tmp_path, "-o", tmp_path / "r.zarr", "--scheduler", "tls://127.0.0.1:1"
+    )
+    assert (status, "--tls" in err) == (2, True)
+    assert dask.config.get("scheduler", None) is None
 
 
 def test_help_imports_nothing_heavy():
