@@ -46,7 +46,7 @@ def joined(
             raise UsageError("this scheduler uses TLS; add --tls DIR") from None
         raise UsageError(f"no scheduler answers at {address or scheduler_file}: {error}") from None
     # If the scheduler goes, we say so in one line, and Dask's client in pages of tracebacks.
-    with silence_logging_cmgr(logging.CRITICAL), client:
+    with silence_logging_cmgr(logging.CRITICAL), client, client.as_current():
         yield client
 
 

@@ -14,7 +14,7 @@ _COARSEST_SIDE = 20
 _COARSE_STEPS, _FINE_STEPS = 4, 2
 _WINDOW = 1.5  # pixels; narrow, since all frames vote, and organs slide along a still wall
 _DAMPING = 0.02  # of the mean squared gradient, so that flat regions keep the coarser motion
-_TEMPLATE_FRAMES = 24
+_TEMPLATE_FRAMES = 16
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,10 @@ def fit_deformation(frames: np.ndarray, drive: np.ndarray) -> Deformation:
     modes = np.zeros((drive.shape[1], 2, *levels[-1].shape[1:]), np.float32)
     for level in reversed(levels):
         modes = _enlarged(modes, level.shape[1:])
-        for _ in range(_FINE_STEPS if level is levels[0] else _COARSE_STEPS):
-            model = Deformation(_template(level[central], drive[central], modes), modes)
-            modes = modes + _step(level, model.pictures(drive), drive)
+        for step in range(_FINE_STEPS if level is levels[0] else _COARSE_STEPS):
+            if step % 2 == 0:  # the template changes far less than the motion
+                template = _template(level[central], drive[central], modes)
+            modes = modes + _step(level, Deformation(template, modes).pictures(drive), drive)
     template = _template(frames[central], drive[central], modes)
     return Deformation(template, _enlarged(modes, frames.shape[1:]))
 

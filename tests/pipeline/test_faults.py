@@ -117,6 +117,13 @@ def test_the_client_or_the_scheduler_killed_at_20_random_moments(calm, cli, tmp_
     xr.testing.assert_identical(opened(store), expected)
 
 
+def test_the_work_is_done_on_the_scheduler_that_was_named(calm, cli, tmp_path):
+    with scheduler_process(tmp_path) as (_, file):
+        assert cli("stack", calm[0], "-o", tmp_path / "r.zarr", "--scheduler-file", file)[0] == 0
+        with Client(scheduler_file=file, set_as_default=False) as client:
+            assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 100
+
+
 def _die():
     os.kill(os.getpid(), signal.SIGKILL)
 
