@@ -22,6 +22,9 @@ _USEFUL = 0.85  # a model that leaves more of the variance than this has found n
 def fit(sketch: Sketch) -> Fusion:
     """Find the poses."""
     spread = spread_of(sketch)
+    if len(sketch.values) > 1 and (spread.count > 1).sum() < 0.2 * max((spread.count > 0).sum(), 1):
+        doubt = "the patches overlap too little to show motion, so they are averaged"
+        return replace(_still(sketch, spread), doubts=(doubt,))
     most = min(max(len(sketch.values) // _PATCHES_FOR_A_POSE, 2), _MOST_POSES)
     change, seen = telling_pixels(sketch, spread)
     sudden = [one for one in distinct_poses(sketch, spread, most) if len(one.poses) > 1]
@@ -42,7 +45,4 @@ def fit(sketch: Sketch) -> Fusion:
 def _still(sketch: Sketch, spread: Spread) -> Fusion:
     """One pose, which is the plain average."""
     found = distinct_poses(sketch, replace(spread, moving=np.zeros_like(spread.moving)), 1)
-    doubts: tuple[str, ...] = ()
-    if len(sketch.values) > 1 and (spread.count > 1).sum() < 0.2 * max((spread.count > 0).sum(), 1):
-        doubts = ("the patches overlap too little to show motion, so they are averaged",)
-    return replace(found[0], summary="no motion found", doubts=doubts)
+    return replace(found[0], summary="no motion found")

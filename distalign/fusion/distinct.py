@@ -63,6 +63,8 @@ def distinct_poses(sketch: Sketch, spread: Spread, most: int) -> list[Fusion]:
 def held_out(fusion: Fusion, change: np.ndarray, seen: np.ndarray) -> float:
     """The share of (patch, pixel) variance left when the rest of its pose foretells each patch."""
     assert isinstance(fusion.render, _Renderer)
+    if not change.any():
+        return 1.0
     own = fusion.render.own.astype(np.float32)
     total, count = ((own @ x)[fusion.pose_of] - x for x in (change, seen))
     missed = seen * (change - total / np.maximum(count, 1))

@@ -73,7 +73,9 @@ def _grain(sketch: Sketch, mean: np.ndarray, usable: np.ndarray) -> tuple[np.nda
 
 def telling_pixels(sketch: Sketch, spread: Spread) -> tuple[np.ndarray, np.ndarray]:
     """(patch, pixel) smoothed departures from the mean at a few pixels that vary, and the mask."""
-    usable = np.flatnonzero((spread.count >= 4) & (spread.variance > 0))
+    usable = np.flatnonzero(
+        (spread.count >= min(4, max(2, len(sketch.mask) // 2))) & (spread.variance > 0)
+    )
     odds = ndimage.uniform_filter(spread.variance, 3).ravel()[usable].astype(float) + 1e-30
     # Evenly through the grid, but more densely where it varies.
     steps = np.cumsum(odds**0.5)

@@ -102,3 +102,12 @@ def test_few_empty_or_lonely_patches_give_finite_pictures(seed):
     values = rng.normal(size=mask.shape) * rng.choice([0, 1, 50], (len(mask), 1, 1))
     _, *pictures = fused(values, mask)
     assert np.isfinite(pictures).all()
+
+
+def test_slivers_of_overlap_are_no_evidence_of_poses():
+    mask = np.zeros((12, 62, 30), bool)
+    for k, one in enumerate(mask):
+        one[5 * k : 5 * k + 5 + (k == 3)] = True
+    fusion, *_ = fused(np.random.default_rng(0).uniform(0, 200, mask.shape), mask)
+    assert len(fusion.poses) == 1
+    assert "overlap too little" in fusion.doubts[0]
