@@ -133,7 +133,7 @@ def main() -> None:
         scores["all phantoms"] = [run for own in scores.values() for run in own if "r" in run]
         show([_row(name, own) for name, own in scores.items()], digits=3)
 
-        seeds = range(4 * FIRST_SEED, 4 * FIRST_SEED + given.scans)
+        seeds = range(6 * FIRST_SEED, 6 * FIRST_SEED + given.scans)
         counts = Counter(pool.map(partial(single_threaded, _verdict, given.data), seeds))
     show(
         [

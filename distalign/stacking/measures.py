@@ -136,16 +136,20 @@ def _creep(depths: PerSlice, seams: np.ndarray | None) -> float:
     """How far, in breaths, depth shifts from each slice to the next; 0 if it may be chance.
 
     It shows at the `seams` of slices taken one after another. With no times, a rise or fall
-    during every slice's few breaths stands in for those.
+    within every slice stands in for those, if its frames look like one unbroken series.
     """
-    if seams is None:
-        if np.median([_breaths(z) for z in depths]) > 2.5:
-            return 0.0
-        seams = np.array([np.polyfit(np.linspace(0, 1, len(z)), z, 1)[0] for z in depths])
-    if len(seams) < 4 or abs(seams.mean()) < 3.5 * seams.std() / np.sqrt(len(seams)):
+    if seams is not None:
+        shifts = [seams]
+    elif np.median([_breaths(z) / len(z) for z in depths]) < 0.1:
+        slopes = [np.polyfit(np.linspace(0, 1, len(z)), z, 1)[0] for z in depths]
+        # End-exhale shows it more clearly, if each half of the series holds one.
+        floors = [[np.quantile(half, 0.1) for half in np.array_split(z, 2)] for z in depths]
+        shifts = [np.array(slopes), 2 * np.diff(floors).ravel()]
+    else:
         return 0.0
+    sure = [s for s in shifts if len(s) >= 4 and abs(s.mean()) > 3.5 * s.std() / np.sqrt(len(s))]
     breath = np.ptp(np.quantile(np.concatenate(depths), [0.05, 0.95]))
-    return float(abs(seams.mean()) / (breath + 1e-9))
+    return float(max((abs(s.mean()) for s in sure), default=0) / (breath + 1e-9))
 
 
 def _lockstep(ensemble: Ensemble, depth: PerSlice, main: list[int]) -> float:

@@ -32,6 +32,11 @@ def test_a_good_result_has_a_level_diaphragm():
             "doubtful",
             "keeps step",
         ),
+        (
+            {"protocol": "sequential", "drift_mm": 40, "depth_mm": 6, "frames": 70, "timed": False},
+            "doubtful",
+            "creeps",
+        ),
         ({"orientation": "axial", "timed": False}, "doubtful", "head to foot"),
         (
             {"protocol": "sequential", "drift_mm": 40, "depth_mm": 5, "frames": 44},
