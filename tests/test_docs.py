@@ -17,18 +17,6 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 ONLY_PARSED = re.compile(r"^distalign (demo|cluster)\b|://|--scheduler| /")
-MEASURED = {
-    "measurements.md": {
-        "stacking-accuracy",
-        "verdicts",
-        "motion-compensation",
-        "speed",
-        "scaling",
-        "importing",
-        "alignment",
-        "fusion",
-    }
-}
 
 every_page = pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 
@@ -114,7 +102,7 @@ def test_links_resolve(path):
             file, _, anchor = link.partition("#")
             target = path.parent / file if file else path
             assert target.exists(), link
-            assert not anchor or anchor in anchors(target) | MEASURED.get(target.name, set()), link
+            assert not anchor or anchor in anchors(target), link
 
 
 def test_the_readme_links_to_every_page():
