@@ -1,5 +1,7 @@
 import os
 import shutil
+import ssl
+import sys
 from pathlib import Path
 
 import pytest
@@ -76,3 +78,10 @@ def page(browser):
     yield context.new_page()
     context.close()
     assert not errors
+
+
+@pytest.fixture
+def sound_tls():
+    """Skip where one closed TLS connection breaks the others in its thread."""
+    if sys.version_info >= (3, 12) and ssl.OPENSSL_VERSION_INFO >= (3, 4):
+        pytest.skip("needs a Python without github.com/python/cpython/issues/148594")

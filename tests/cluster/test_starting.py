@@ -19,6 +19,7 @@ def test_a_wider_host_needs_tls(cli, tmp_path):
     assert "--tls" in errors
 
 
+@pytest.mark.usefixtures("sound_tls")
 def test_tls_serves_clients_workers_and_jobs(cli, start_cluster, root, tmp_path):
     tls, file = tmp_path / "tls", tmp_path / "scheduler.json"
     assert cli("certificates", tls)[0] == 0

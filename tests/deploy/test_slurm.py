@@ -5,6 +5,7 @@ import sys
 import pytest
 
 
+@pytest.mark.usefixtures("sound_tls")
 def test_slurm_gives_the_local_result(slurm, cohort, assert_as_local, tmp_path, pytestconfig):
     pytest.importorskip("dask_jobqueue", reason="needs the slurm extra")
     recipe, output = pytestconfig.rootpath / "deploy/slurm.py", tmp_path / "slurm.zarr"
