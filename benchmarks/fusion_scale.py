@@ -1,104 +1,70 @@
-"""Time and memory of `distalign fuse` on the paper's largest case, beside a plain Dask average.
-
-    python benchmarks/fusion_scale.py FOLDER [--scale 0.5] [--patches 470]
-
-The patches store is left in FOLDER, and used again by the next run of the same size.
-"""
+"""The paper's largest fusion, 470 patches on 172 x 175 x 185, beside one plain Dask average."""
 
 from __future__ import annotations
 
 import argparse
-import os
-import subprocess
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import cv2
 import numpy as np
-import zarr
 
-from distalign.phantoms import kicking_fetus
+from benchmarks import timing
+from benchmarks.tables import show
 
-GRID = (172, 175, 185)
-WINDOW = 0.6  # of each side, as in the 3D phantom
-AVERAGE = """
-import sys, xarray
-given = xarray.open_zarr(sys.argv[1], group="fetus", consolidated=False)
-((given.patches * given.mask).sum("patch") / given.mask.sum("patch").clip(1)).compute()
+SHAPE = (172, 175, 185)
+_AVERAGE = """
+import sys, xarray as xr
+one = xr.open_zarr(sys.argv[1], group="fetus", consolidated=False)
+mean = (one.patches * one.mask).sum("patch") / one.mask.sum("patch").clip(1)
+mean.to_dataset(name="fused").to_zarr(sys.argv[2], consolidated=False)
 """
 
 
-def enlarged(volume: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A volume on a finer grid."""
-    planes = np.stack([cv2.resize(plane, shape[:0:-1]) for plane in volume.astype("f4")])
-    flat = planes.reshape(len(planes), -1)
-    return cv2.resize(flat, (flat.shape[1], shape[0])).reshape(shape)
+def write_patches(store: Path, count: int) -> None:
+    """Noisy windows, half the grid on a side, of the 3D fetus's poses made larger."""
+    import dask.array
+    import xarray as xr
 
+    from distalign.phantoms import kicking_fetus
 
-def write_patches(store: Path, count: int, shape: tuple[int, ...]) -> None:
-    """Noisy windows of eight poses, as float32 with a chunk for each patch."""
-    truths = [enlarged(one, shape) for one in kicking_fetus(3, patches=8).truths]
-    group = zarr.open_group(store, mode="w").create_group("fetus")
-    arrays = [
-        group.create_array(
-            name,
-            shape=(count, *shape),
-            chunks=(1, *shape),
-            dtype=dtype,
-            compressors=zarr.codecs.BloscCodec(cname="lz4"),
-            dimension_names=("patch", "depth", "row", "col"),
-        )
-        for name, dtype in (("patches", "f4"), ("mask", "?"))
+    fetus = kicking_fetus(3, seed=9000)
+    poses = fetus.whole[np.unique(fetus.pose, return_index=True)[1]]
+    larger = [
+        np.arange(side) * own // side for side, own in zip(SHAPE, poses.shape[1:], strict=True)
     ]
-    size = (np.array(shape) * WINDOW).astype(int)
 
-    def write(number: int) -> None:
-        rng = np.random.default_rng(number)
-        start = np.clip(rng.integers(-size // 3, shape - size + size // 3), 0, shape - size)
-        box = tuple(map(slice, start, start + size))
-        noisy = truths[number % len(truths)][box] + 5 * rng.standard_normal(size, "f4")
-        for array, inside in zip(arrays, (noisy, True), strict=True):
-            whole = np.zeros(shape, array.dtype)
-            whole[box] = inside
-            array[number] = whole
+    def patch(block_id: tuple[int, ...]) -> np.ndarray:
+        rng, half = np.random.default_rng(block_id[0]), np.array(SHAPE) // 2
+        starts = np.clip(rng.integers(-half // 3, half + half // 3), 0, half)
+        box = tuple(slice(a, a + n) for a, n in zip(starts, half, strict=True))
+        inside = np.ix_(*(own[side] for own, side in zip(larger, box, strict=True)))
+        values = np.zeros(SHAPE, np.float32)
+        values[box] = 100 + poses[rng.integers(len(poses))][inside] + rng.normal(0, 5, half)
+        return values[None]
 
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(write, range(count)))
-    group.attrs["written"] = True
-
-
-def measured(name: str, *arguments: str | Path) -> float:
-    """Run Python on two threads; print and return its seconds, start-up included."""
-    began = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, *arguments], env=os.environ | {"DASK_NUM_WORKERS": "2"}
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.perf_counter() - began
-    if status:
-        sys.exit(f"{name} failed")
-    print(f"{name}: {seconds:.1f} s, peak {usage.ru_maxrss * 1024 / 1e9:.2f} GB", flush=True)
-    return seconds
+    chunks = ((1,) * count, *((side,) for side in SHAPE))
+    values = dask.array.map_blocks(patch, chunks=chunks, meta=np.empty((0,) * 4, np.float32))
+    dims = ("patch", "depth", "row", "col")
+    subject = xr.Dataset({"patches": (dims, values), "mask": (dims, values > 0)})
+    subject.to_zarr(store, group="fetus", consolidated=False)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--scale", type=float, default=1.0, help="of each side of the grid")
     parser.add_argument("--patches", type=int, default=470)
-    parser.add_argument("--method", default="auto")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the patches")
     given = parser.parse_args()
-    shape = tuple(round(side * given.scale) for side in GRID)
-    store = given.folder / f"patches-{given.patches}-{shape[0]}.zarr"
-    if not store.exists() or not zarr.open_group(store / "fetus").attrs.get("written"):
-        write_patches(store, given.patches, shape)
-    print(f"{given.patches} patches on a grid of {shape}", flush=True)
-    plain = measured("plain Dask average", "-c", AVERAGE, store)
-    output = ["-o", str(given.folder / "fused.zarr"), "--overwrite", "--method", given.method]
-    ours = measured("distalign fuse", "-m", "distalign", "fuse", store, *output)
-    print(f"ratio: {ours / plain:.2f}")
+    with tempfile.TemporaryDirectory() as scratch:
+        store = (given.keep or Path(scratch)) / f"patches-{given.patches}.zarr"
+        if not store.exists():
+            with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at its parent's
+                pool.submit(write_patches, store, given.patches).result()
+        costs = {
+            "Dask average": timing.python("-c", _AVERAGE, store, Path(scratch, "mean.zarr")),
+            "`distalign fuse`": timing.distalign("fuse", store, "-o", Path(scratch, "fused.zarr")),
+        }
+    show([{"job": job, "seconds": c.seconds, "peak GB": c.peak_gb} for job, c in costs.items()])
 
 
 if __name__ == "__main__":

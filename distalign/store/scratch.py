@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numcodecs import Blosc
+from zarr.codecs.blosc import Blosc
 
 from distalign.store.location import Location
 from distalign.store.writing import CHECKPOINT, SubjectWriter
