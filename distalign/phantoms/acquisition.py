@@ -12,6 +12,7 @@ from distalign.phantoms.breathing import LONGEST_BEAT_S, Heart
 
 FIELD_OF_VIEW_MM = 400.0
 LIVER_BRIGHTNESS = 400.0
+THICKNESS_MM = 8.0  # unless the slices lie closer than this
 PROTOCOLS = ("interleaved", "odd-even", "sequential", "gated")
 
 # The directions in which columns and rows advance.
@@ -35,6 +36,7 @@ class Acquisition:
     interval_s: float = 0.18
     orientation: str = "sagittal"
     upside_down: bool = False
+    thickness_mm: float | None = None
     noise: float = 0.03
     flicker: float = 0.0
 
@@ -48,6 +50,8 @@ class Acquisition:
         for name in ("noise", "flicker"):
             if not getattr(self, name) >= 0:
                 raise ValueError(f"{name} must be 0 or more, not {getattr(self, name)}")
+        if self.thickness_mm is not None and not 0 <= self.thickness_mm < np.inf:
+            raise ValueError(f"thickness_mm must be 0 or more, not {self.thickness_mm}")
 
     @property
     def pixel_mm(self) -> float:
@@ -57,6 +61,10 @@ class Acquisition:
     def longest_s(self) -> float:
         """A bound on the length of the scan, gated or not."""
         return (self.slices * self.frames + 2) * max(self.interval_s, LONGEST_BEAT_S)
+
+    def thickness(self, spacing_mm: float) -> float:
+        """The mm that each slice is thick, when slices lie so far apart."""
+        return min(THICKNESS_MM, spacing_mm) if self.thickness_mm is None else self.thickness_mm
 
     def instants(self, heart: Heart) -> np.ndarray:
         """The (slice, frame) seconds on the heart's clock."""

@@ -10,8 +10,8 @@ from scipy import ndimage
 
 from distalign.data.geometry import BACK, FEET, LEFT
 
-# Breathing moves tissue down and forwards, never sideways. In this axis order the sagittal
-# planes lie side by side in memory, so a volume is also one wide picture that OpenCV can warp.
+# In this axis order the sagittal planes lie side by side in memory, so a volume is also one wide
+# picture that OpenCV can warp.
 LPS_TO_BODY = np.stack([FEET, LEFT, BACK])
 WIDEST_PICTURE = 32000  # cv2.remap indexes with int16
 

@@ -80,8 +80,11 @@ def pet_mr(
             f"not {paired}, {counts} and {unpaired}"
         )
     total = paired + unpaired
-    scanner = Acquisition(slices=SLICES, frames=total, size=SIZE, interval_s=VOLUME_S / SLICES)
-    phantom = Phantom(scanner, breathing, seed=seed)
+    # Tissues are told by their brightness, which thick slices would mix and a lesion would mimic.
+    scanner = Acquisition(
+        slices=SLICES, frames=total, size=SIZE, interval_s=VOLUME_S / SLICES, thickness_mm=0
+    )
+    phantom = Phantom(scanner, breathing, seed=seed, lesion_mm=0)
     clean = np.stack([phantom.render(index, phantom.time[0]) for index in range(SLICES)], axis=1)
     mr_rng, pet_rng = map(np.random.default_rng, ([seed, 1], [seed, 2]))
 

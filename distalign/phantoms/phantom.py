@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from distalign.phantoms import scoring
+from distalign.phantoms import scoring, tissues
 from distalign.phantoms.acquisition import Acquisition
 from distalign.phantoms.anatomy import LPS_TO_BODY, regridded
 from distalign.phantoms.breathing import Breathing, Breaths, Heart, Trace
@@ -15,6 +15,7 @@ from distalign.phantoms.drawing import drawn
 from distalign.phantoms.motion import ChestMotion
 from distalign.phantoms.options import taken_from
 from distalign.phantoms.rendering import Body
+from distalign.phantoms.slice_profile import slice_profile
 
 StillScan = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -29,10 +30,12 @@ def torso(
     *,
     seed: int = 0,
     anatomy: StillScan | None = None,
+    lesion_mm: float = tissues.LESION_MM,
     protocol: str = Acquisition.protocol,
     interval_s: float = Acquisition.interval_s,
     orientation: str = Acquisition.orientation,
     upside_down: bool = Acquisition.upside_down,
+    thickness_mm: float | None = None,
     noise: float = Acquisition.noise,
     flicker: float = Acquisition.flicker,
     depth_mm: float = Breathing.depth_mm,
@@ -56,6 +59,8 @@ def torso(
     anatomy : tuple of arrays, optional
         A still (slice, row, col) volume, its ``[col, row, slice, 1]`` to LPS affine and its lung
         mask, to move in place of the drawn chest.
+    lesion_mm : float
+        The diameter of a bright lesion in the liver, below the right dome. 0 leaves it out.
     protocol : {"interleaved", "odd-even", "sequential", "gated"}
         The order of the images. A gated scan takes one in each heartbeat.
     interval_s : float
@@ -63,6 +68,8 @@ def torso(
     orientation : {"sagittal", "coronal", "axial", "oblique"}
     upside_down : bool
         Reverses the rows, and so the order of the slices.
+    thickness_mm : float, optional
+        The thickness of a slice; 0 for none. By default it is 8, or the spacing if that is less.
     noise, flicker : float
         The Rician sigma as a share of the liver's brightness, and the standard deviation of each
         frame's log brightness.
@@ -96,7 +103,7 @@ def torso(
     """
     given = locals()
     acquisition, breathing = taken_from(given, Acquisition), taken_from(given, Breathing)
-    return Phantom(acquisition, breathing, seed=seed, anatomy=anatomy)
+    return Phantom(acquisition, breathing, seed=seed, anatomy=anatomy, lesion_mm=lesion_mm)
 
 
 class Phantom:
@@ -111,6 +118,10 @@ class Phantom:
         Takes ``[col, row, slice, 1]`` to LPS mm.
     dome : (3,) array
         The LPS mm of the top of the right dome at depth 0.
+    thickness_mm, lesion_mm : float
+        The thickness of a slice and the diameter of the lesion. Each is 0 if there is none.
+    breath_mm : float
+        The range of `depth` from its 5th to its 95th percentile.
     """
 
     def __init__(
@@ -120,7 +131,10 @@ class Phantom:
         *,
         seed: int = 0,
         anatomy: StillScan | None = None,
+        lesion_mm: float = tissues.LESION_MM,
     ) -> None:
+        if not 0 <= lesion_mm < np.inf:
+            raise ValueError(f"lesion_mm must be 0 or more, not {lesion_mm}")
         # Separate streams, so that changing one option leaves the rest of the subject alone.
         streams = np.random.SeedSequence(seed).spawn(5)
         shape_rng, breath_rng, heart_rng = map(np.random.default_rng, streams[:3])
@@ -129,12 +143,18 @@ class Phantom:
 
         voxel_mm = float(np.clip(acquisition.pixel_mm, 2, 4))
         still = drawn(shape_rng, voxel_mm) if anatomy is None else regridded(*anatomy, voxel_mm)
-        motion = ChestMotion(still)
-        self._body = Body(still, motion, acquisition.pixel_mm)
+        self._motion = motion = ChestMotion(still)
         self.dome = motion.dome @ LPS_TO_BODY
         self.affine = acquisition.affine(
             motion.field_centre() @ LPS_TO_BODY, motion.outline() @ LPS_TO_BODY
         )
+        step = LPS_TO_BODY @ self.affine[:3, 2]
+        spacing_mm = float(np.linalg.norm(step))
+        self.thickness_mm, self.lesion_mm = acquisition.thickness(spacing_mm), lesion_mm
+        self._lesion = tissues.lesion_centre(still, motion, lesion_mm)
+        still = tissues.with_lesion(tissues.scaled(still, motion), self._lesion, lesion_mm)
+        profile = slice_profile(step / spacing_mm, self.thickness_mm / still.voxel_mm)
+        self._body = Body(still, motion, acquisition.pixel_mm, profile)
 
         self._heart = Heart(breathing.heartbeat, acquisition.longest_s, heart_rng)
         instants = acquisition.instants(self._heart)
@@ -143,6 +163,7 @@ class Phantom:
         self._breaths = Breaths(breathing, self.time.max(), breath_rng)
         self.depth = self._breaths.depth(self.time)
         self.inhaling = self._breaths.inhaling(self.time)
+        self.breath_mm = float(np.ptp(np.percentile(self.depth, [5, 95])))
 
     @cached_property
     def dataset(self) -> xr.Dataset:
@@ -152,12 +173,13 @@ class Phantom:
         for index, times in enumerate(self.time):
             for frame, clean in enumerate(self.render(index, times)):
                 image[index, frame] = scan.recorded(clean, rng)
+        thickness = {"thickness_mm": float(self.thickness_mm)} if self.thickness_mm else {}
         return xr.Dataset(
             {
                 "image": (("slice", "frame", "row", "col"), image),
                 "time": (("slice", "frame"), self.time.copy()),
             },
-            attrs={"affine": self.affine.tolist()},
+            attrs={"affine": self.affine.tolist(), **thickness},
         )
 
     @cached_property
@@ -167,21 +189,52 @@ class Phantom:
         moving = np.flatnonzero(travel >= 0.4 * travel.max())
         return np.sort(np.random.default_rng(self._reference_seed).permutation(moving)[:REFERENCES])
 
+    @property
+    def left_dome(self) -> np.ndarray:
+        """The LPS mm of the top of the left dome, beside the heart, at depth 0."""
+        return self._motion.left_dome @ LPS_TO_BODY
+
+    @property
+    def left_dome_travel(self) -> float:
+        """The share of `depth` by which `left_dome` descends in a breath of `breath_mm`."""
+        depth, rest = max(self.breath_mm, 1.0), self._motion.left_dome
+        moved = self._motion.carried(rest[None], self._motion.weights(np.array([[depth, 0, 0]])))
+        return float((moved[0, 0, 0] - rest[0]) / depth)
+
+    def path(self, points: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """The LPS mm at `times` of the tissue that is at (..., 3) LPS `points` at depth 0.
+
+        The result's shape is that of `times` followed by that of `points`.
+        """
+        points = np.asarray(points, float)
+        if points.shape[-1:] != (3,) or not np.isfinite(points).all():
+            raise ValueError(f"points must be finite and (..., 3); their shape is {points.shape}")
+        weights = self._motion.weights(self.drive(times))
+        places = self._motion.carried(points.reshape(-1, 3) @ LPS_TO_BODY.T, weights)
+        return (places @ LPS_TO_BODY).reshape(*np.shape(times), *points.shape)
+
+    def lesion_path(self, times: np.ndarray) -> np.ndarray:
+        """The (..., 3) LPS mm of the lesion's centre at `times`."""
+        if not self.lesion_mm:
+            raise ValueError("the phantom has no lesion, because lesion_mm is 0")
+        return self.path(self._lesion @ LPS_TO_BODY, times)
+
     def render(self, slice: int, times: np.ndarray) -> np.ndarray:
         """(time, row, col) float32 frames of one slice, free of noise and flicker."""
-        return self._body.frames(self._points(slice), self.drive(times))
+        return self._frames(self._points(slice), times)
 
     def excess_error(self, state: np.ndarray, *, cost: str = "image") -> float:
         """Score stacking by the nearest (slice, frame, component) state: 0 best, 1 random.
 
         With ``cost="image"`` a wrong frame costs its squared difference from the same slice at
         the right instant, both noise-free. With ``cost="depth"`` it costs its error in depth.
+        A frame that was left out has a state of NaN.
         """
         state = np.atleast_3d(np.asarray(state, float))
         if state.ndim != 3 or state.shape[:2] != self.time.shape:
             raise ValueError(f"state must be {self.time.shape} x components, not {state.shape}")
-        if not np.isfinite(state).all():
-            raise ValueError("state holds values that are not finite")
+        if np.isinf(state).any():
+            raise ValueError("state holds infinite values")
         if cost not in ("image", "depth"):
             raise ValueError(f"cost must be 'image' or 'depth', not {cost!r}")
         costs = self._image_costs if cost == "image" else self._depth_costs
@@ -189,11 +242,24 @@ class Phantom:
 
     def stacking_error_mm(self, source: np.ndarray, reference: int) -> float:
         """The mean error in depth of (volume, slice) frames, against slice `reference`'s."""
+        stacked = self._stacked_depth(source)
+        return float(np.abs(np.delete(stacked, reference, axis=0) - stacked[reference]).mean())
+
+    def spread_mm(self, source: np.ndarray) -> float:
+        """How far in depth (volume, slice) frames are from their volume's median, on average.
+
+        Only the middle half of the slices counts, since the outer ones hardly move.
+        """
+        slices = len(self.depth)
+        middle = self._stacked_depth(source)[slices // 4 : max(3 * slices // 4, 1)]
+        return float(np.abs(middle - np.median(middle, axis=0)).mean())
+
+    def _stacked_depth(self, source: np.ndarray) -> np.ndarray:
+        """The (slice, volume) depth of (volume, slice) frames."""
         source = np.asarray(source)
         if source.ndim != 2 or source.shape[1] != len(self.depth):
             raise ValueError(f"source must be volumes x {len(self.depth)}, not {source.shape}")
-        stacked = np.take_along_axis(self.depth, source.T, axis=1)
-        return float(np.abs(np.delete(stacked, reference, axis=0) - stacked[reference]).mean())
+        return np.take_along_axis(self.depth, source.T, axis=1)
 
     @cached_property
     def _image_costs(self) -> np.ndarray:
@@ -201,8 +267,8 @@ class Phantom:
         stride = -(-self._acquisition.size // SCORED_SIZE)
         costs = np.empty((len(self.references), slices, frames, frames), np.float32)
         for index, own in enumerate(self.time):
-            drive = self.drive(np.append(own, self.time[self.references]))
-            pictures = self._body.frames(self._points(index, stride), drive)
+            times = np.append(own, self.time[self.references])
+            pictures = self._frames(self._points(index, stride), times)
             squares = scoring.squared_differences(pictures[frames:], pictures[:frames])
             costs[:, index] = squares.reshape(-1, frames, frames)
         return costs
@@ -216,6 +282,9 @@ class Phantom:
         times = np.asarray(times, float).ravel()
         squeeze = self._heart.squeeze(times + self._start_s)
         return np.c_[self._breaths.depth(times), self._breaths.lag(times), squeeze]
+
+    def _frames(self, points: np.ndarray, times: np.ndarray) -> np.ndarray:
+        return self._body.frames(points, self._motion.weights(self.drive(times)))
 
     def _points(self, index: int, stride: int = 1) -> np.ndarray:
         """The (3, row, col) mm along (down, left, back) of a slice's pixels."""

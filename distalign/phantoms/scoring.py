@@ -19,14 +19,25 @@ def excess_error(state: np.ndarray, references: np.ndarray, costs: np.ndarray) -
 
     `state` is (slice, frame, component), and the other slices are stacked on each of `references`.
     `costs` is (reference, slice, i, j), of putting the slice's frame j beside the reference's i.
+    A frame whose state holds NaN is neither stacked on nor chosen, though it may be the best
+    choice. A slice with no other frames scores as a random choice does.
     """
+    kept = ~np.isnan(state).any(axis=2)
+    if not kept[references].any():
+        raise ValueError("state is NaN in every frame of the reference slices")
     excess = chance = 0.0
     for reference, against in zip(references, costs, strict=True):
+        wanted = state[reference, kept[reference]]
         for other in np.delete(np.arange(len(state)), reference):
-            regret = against[other] - against[other].min(axis=1, keepdims=True)
-            nearest = cdist(state[reference], state[other], "sqeuclidean").argmin(axis=1)
-            excess += float(np.take_along_axis(regret, nearest[:, None], axis=1).mean())
-            chance += float(regret.mean())
+            cost = against[other, kept[reference]]
+            regret = cost - cost.min(axis=1, keepdims=True)
+            random = float(regret.mean(axis=1).sum())
+            chance += random
+            if kept[other].any():
+                nearest = cdist(wanted, state[other, kept[other]], "sqeuclidean").argmin(axis=1)
+                excess += float(regret[:, kept[other]][np.arange(len(wanted)), nearest].sum())
+            else:
+                excess += random
     if chance == 0:
         raise ValueError("every choice of frames is equally good, so there is nothing to score")
     return excess / chance

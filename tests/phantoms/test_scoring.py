@@ -35,6 +35,30 @@ def test_stacking_error_is_in_mm(phantom):
     assert phantom.stacking_error_mm(source, 0) == pytest.approx(expected)
 
 
+def test_spread_is_over_the_middle_half_of_the_slices(phantom):
+    middle = phantom.depth[1:4]
+    expected = np.abs(middle - np.median(middle, axis=0)).mean()
+    assert phantom.spread_mm(np.tile(np.arange(30)[:, None], 6)) == pytest.approx(expected)
+
+
+def test_frames_left_out_are_neither_references_nor_chosen(phantom):
+    kept = np.random.default_rng(0).random(phantom.depth.shape) > 0.3
+    excess = chance = 0
+    for n in phantom.references:
+        for m in set(range(6)) - {n}:
+            cost = np.abs(phantom.depth[n, kept[n], None] - phantom.depth[m])
+            excess += (cost[:, kept[m]].min(axis=1) - cost.min(axis=1)).sum()
+            chance += (cost.mean(axis=1) - cost.min(axis=1)).sum()
+    state = np.where(kept, phantom.depth, np.nan)
+    assert phantom.excess_error(state, cost="depth") == pytest.approx(excess / chance)
+
+
+def test_slices_left_out_whole_score_as_chance(phantom):
+    state = np.full_like(phantom.depth, np.nan)
+    state[phantom.references[0]] = 0
+    assert phantom.excess_error(state) == pytest.approx(1)
+
+
 @pytest.mark.parametrize("state", [np.zeros((6, 29, 1)), np.full((6, 30, 1), np.nan)])
 def test_an_unusable_state_is_refused(phantom, state):
     with pytest.raises(ValueError, match="state"):

@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
-from distalign.data.geometry import FEET, along, spacing
+from distalign.data.geometry import FEET, LEFT, along, spacing
 from distalign.phantoms import ORIENTATIONS, torso
+from distalign.phantoms.acquisition import LIVER_BRIGHTNESS
 from distalign.phantoms.anatomy import LPS_TO_BODY
 from distalign.phantoms.drawing import drawn
+from tests.phantoms.measuring import measured_lesion
 
 # Depth in mm equals time in seconds, and nothing else moves.
 RAMP = {"trace": ([0, 100], [0, 100]), "hysteresis": 0, "heartbeat": 0}
@@ -56,10 +58,10 @@ def test_motion_is_smooth_below_a_pixel():
     assert change.min() > 0.7 * change.max()
 
 
-def test_the_side_wall_and_outer_slices_stay_still():
+def test_the_outer_slices_change_little_and_are_no_references():
     phantom = torso(**RAMP)
     change = np.array([np.ptp(phantom.render(i, [0, 15]), axis=0).mean() for i in range(16)])
-    assert change[[0, -1]].max() < 0.05 * change.max()
+    assert change[[0, -1]].max() < 0.7 * change.max()
     assert not {0, 15} & set(phantom.references)
 
 
@@ -102,6 +104,50 @@ def test_breathing_options_shape_the_depth():
     assert (depth(drift_mm=5) - plain)[-1, -1] == pytest.approx(5)
 
 
+def test_the_dome_tissue_descends_by_exactly_the_depth():
+    phantom = torso(4, 60, 32, depth_mm=25, deep_breaths=1, hysteresis=1.5, heartbeat=2)
+    moved = phantom.path(phantom.dome, phantom.time) - phantom.dome
+    assert moved @ FEET == pytest.approx(phantom.depth, abs=0.01)
+
+
+def test_organs_and_wall_move_sideways_and_the_left_dome_travels_less():
+    phantom = torso(4, 20, 32, **RAMP)
+    points = np.array([phantom.dome, phantom.left_dome, -155 * LEFT, 155 * LEFT])
+    shares = (phantom.path(points, 15) - points) / 15
+    assert np.abs(shares @ LEFT) == pytest.approx([0.14] * 4, abs=0.07)
+    assert shares @ FEET == pytest.approx([1, phantom.left_dome_travel, 0, 0], abs=0.01)
+    assert 0.5 < phantom.left_dome_travel < 0.9
+    assert phantom.breath_mm == pytest.approx(0.9 * phantom.time.max())
+
+
+@pytest.mark.parametrize("orientation", ["sagittal", "oblique"])
+def test_the_lesion_follows_its_path(orientation):
+    phantom = torso(80, 1, orientation=orientation, trace=([0, 2], [0, 25]))
+    for time in (0, 1, 2):
+        centre, diameter = measured_lesion(phantom, time)
+        assert centre == pytest.approx(phantom.lesion_path(time), abs=0.5)
+        assert diameter == pytest.approx(phantom.lesion_mm, abs=1.5)
+
+
+@pytest.mark.parametrize("orientation", ORIENTATIONS)
+def test_a_thick_slice_is_the_mean_of_thin_ones(orientation):
+    thin = torso(140, 1, orientation=orientation, thickness_mm=0, **RAMP)
+    spacing_mm = np.linalg.norm(thin.affine[:3, 2])
+    thick = torso(140, 1, orientation=orientation, thickness_mm=5 * spacing_mm, **RAMP)
+    for index in (40, 85):
+        planes = [thin.render(index + offset, [0, 15]) for offset in range(-2, 3)]
+        error = thick.render(index, [0, 15]) - np.mean(planes, axis=0)
+        assert error.std() < 0.02 * LIVER_BRIGHTNESS
+        assert error.std() < 0.5 * (planes[2] - np.mean(planes, axis=0)).std()
+
+
+def test_the_default_thickness_is_8_mm_or_the_spacing():
+    wide, close, none = torso(4, 1, 16), torso(60, 1, 16), torso(4, 1, 16, thickness_mm=0)
+    assert wide.dataset.attrs["thickness_mm"] == 8
+    assert close.thickness_mm == pytest.approx(spacing(close.affine)[0])
+    assert "thickness_mm" not in none.dataset.attrs
+
+
 def test_seeds_reproduce():
     first, again, other = (torso(4, 3, 48, seed=seed).dataset for seed in (1, 1, 2))
     assert first.identical(again)
@@ -122,6 +168,8 @@ def test_noise_is_rician():
         {"protocol": "spiral"},
         {"frames": 0},
         {"noise": -1},
+        {"thickness_mm": -1},
+        {"lesion_mm": -1},
         {"period_s": 0},
         {"deep_breaths": 999},
         {"trace": ([1, 0], [0, 1])},
