@@ -12,6 +12,7 @@ from distalign.phantoms.breathing import LONGEST_BEAT_S, Heart
 
 FIELD_OF_VIEW_MM = 400.0
 LIVER_BRIGHTNESS = 400.0
+BRIGHTEST = np.iinfo(np.int16).max
 THICKNESS_MM = 8.0  # unless the slices lie closer than this
 PROTOCOLS = ("interleaved", "odd-even", "sequential", "gated")
 
@@ -91,10 +92,11 @@ class Acquisition:
         return affine
 
     def recorded(self, clean: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One clean frame as the scanner stores it: flickering, with Rician noise, in int16."""
+        """One real or complex frame as it is stored: flickering, with Rician noise, in int16."""
         signal = clean * float(np.exp(self.flicker * rng.normal()))
+        real, imaginary = signal.real, signal.imag
         if self.noise:
-            real, imaginary = rng.standard_normal((2, *clean.shape), np.float32)
-            sigma = self.noise * LIVER_BRIGHTNESS
-            signal = np.sqrt((signal + sigma * real) ** 2 + (sigma * imaginary) ** 2)
-        return np.minimum(np.rint(signal), np.iinfo(np.int16).max).astype(np.int16)
+            noise = rng.standard_normal((2, *clean.shape), np.float32)
+            noise *= self.noise * LIVER_BRIGHTNESS
+            real, imaginary = real + noise[0], imaginary + noise[1]
+        return np.minimum(np.rint(np.sqrt(real**2 + imaginary**2)), BRIGHTEST).astype(np.int16)

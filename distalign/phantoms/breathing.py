@@ -21,6 +21,7 @@ class Breathing:
     period_s: float = 4.0
     irregularity: float = 1.0
     symmetric: bool = False
+    dwell_at_inhale: bool = False
     drift_mm: float = 0.0
     deep_breaths: int = 0
     hysteresis: float = 1.0
@@ -46,6 +47,8 @@ class Breaths:
     def __init__(self, options: Breathing, duration_s: float, rng: np.random.Generator) -> None:
         time, depth = options.trace or _simulated(options, duration_s, rng)
         self._time, self._depth = np.asarray(time, float) - time[0], np.asarray(depth, float)
+        if options.trace and options.dwell_at_inhale:
+            self._depth = np.percentile(self._depth, [5, 95]).sum() - self._depth
         self._drift_mm_per_s = options.drift_mm / max(duration_s, SAMPLE_S)
         self._hysteresis = options.hysteresis
 
@@ -112,4 +115,8 @@ def _simulated(
     skew, power = (1.0, 2.0) if options.symmetric else (0.85, 3.4)
     cycle = part**skew
     floor = np.where(cycle < 0.5, rest[breath], rest[breath + 1])
-    return time, floor + (peak[breath] - floor) * np.sin(np.pi * cycle) ** power
+    if options.dwell_at_inhale:
+        height = 1 - np.abs(np.cos(np.pi * cycle)) ** power
+    else:
+        height = np.sin(np.pi * cycle) ** power
+    return time, floor + (peak[breath] - floor) * height

@@ -69,7 +69,7 @@ class ChestMotion:
         front = np.clip((self._high[2] - points[2]) / (2 * self._half[2]), 0, 1)
         side = (points[1] - self._middle[1]) / self._half[1]
         outwards = 0.12 * np.tanh(side * np.abs(side))
-        forwards = 0.1 * front**2 * np.exp(-2 * (side * side) ** 3)
+        forwards = 0.1 * front**2 * np.exp(-2 * (side * side * side) ** 2)
         expansion = np.stack([np.zeros_like(side), outwards, -forwards])
         return expansion * np.sqrt(self._descent(points[0]))
 

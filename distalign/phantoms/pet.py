@@ -42,6 +42,7 @@ def pet_mr(
     period_s: float = Breathing.period_s,
     irregularity: float = Breathing.irregularity,
     symmetric: bool = Breathing.symmetric,
+    dwell_at_inhale: bool = Breathing.dwell_at_inhale,
     drift_mm: float = Breathing.drift_mm,
     deep_breaths: int = Breathing.deep_breaths,
     hysteresis: float = Breathing.hysteresis,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +13,10 @@ from distalign.phantoms.acquisition import Acquisition
 from distalign.phantoms.anatomy import LPS_TO_BODY, regridded
 from distalign.phantoms.breathing import Breathing, Breaths, Heart, Trace
 from distalign.phantoms.drawing import drawn
+from distalign.phantoms.mishaps import Artefact, Mishap, Transient
 from distalign.phantoms.motion import ChestMotion
 from distalign.phantoms.options import taken_from
-from distalign.phantoms.rendering import Body
+from distalign.phantoms.scene import Scene
 from distalign.phantoms.slice_profile import slice_profile
 
 StillScan = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -42,11 +44,13 @@ def torso(
     period_s: float = Breathing.period_s,
     irregularity: float = Breathing.irregularity,
     symmetric: bool = Breathing.symmetric,
+    dwell_at_inhale: bool = Breathing.dwell_at_inhale,
     drift_mm: float = Breathing.drift_mm,
     deep_breaths: int = Breathing.deep_breaths,
     hysteresis: float = Breathing.hysteresis,
     heartbeat: float = Breathing.heartbeat,
     trace: Trace | None = None,
+    mishaps: Sequence[Mishap] = (),
 ) -> Phantom:
     """Simulate a free-breathing 2D multi-slice MR scan of a torso, with a known breathing state.
 
@@ -80,12 +84,17 @@ def torso(
         contraction. 0 turns each off.
     symmetric : bool
         Makes breaths sinusoidal, with no dwell at end-exhale.
+    dwell_at_inhale : bool
+        Makes breaths dwell at end-inhale instead. It turns a recorded trace upside down.
     drift_mm : float
         A steady change of amplitude from the first image to the last.
     deep_breaths : int
         The number of breaths of 2.3 times the amplitude.
     trace : tuple of arrays, optional
         Recorded times in seconds and amplitudes in mm, in place of simulated breaths.
+    mishaps : sequence
+        Any of `Spikes`, `HotPixels`, `Zippers`, `Dropouts`, `Ghosts`, `Transient`, `DeadSlice`,
+        `FrozenSlice`, `BulkMotion` and `Contrast`. They leave anatomy, breaths and noise alone.
 
     Returns
     -------
@@ -103,7 +112,9 @@ def torso(
     """
     given = locals()
     acquisition, breathing = taken_from(given, Acquisition), taken_from(given, Breathing)
-    return Phantom(acquisition, breathing, seed=seed, anatomy=anatomy, lesion_mm=lesion_mm)
+    return Phantom(
+        acquisition, breathing, seed=seed, anatomy=anatomy, lesion_mm=lesion_mm, mishaps=mishaps
+    )
 
 
 class Phantom:
@@ -114,6 +125,11 @@ class Phantom:
     time, depth, inhaling : (slice, frame) arrays
         The seconds from the first frame, the mm that the right dome has moved towards the feet,
         and whether that is rising.
+    spoilt, enhancement : (slice, frame) arrays
+        Whether an artefact struck the frame, and the share of signal that contrast has added to
+        the liver.
+    posture_mm : (slice, frame, 3) array
+        The LPS mm by which bulk motion has shifted the body, at the centre of the field of view.
     affine : (4, 4) array
         Takes ``[col, row, slice, 1]`` to LPS mm.
     dome : (3,) array
@@ -132,13 +148,16 @@ class Phantom:
         seed: int = 0,
         anatomy: StillScan | None = None,
         lesion_mm: float = tissues.LESION_MM,
+        mishaps: Sequence[Mishap] = (),
     ) -> None:
+        if not isinstance(mishaps, Sequence) or not all(isinstance(m, Mishap) for m in mishaps):
+            raise ValueError(f"mishaps must be a list such as [Spikes()], not {mishaps!r}")
         if not 0 <= lesion_mm < np.inf:
             raise ValueError(f"lesion_mm must be 0 or more, not {lesion_mm}")
         # Separate streams, so that changing one option leaves the rest of the subject alone.
-        streams = np.random.SeedSequence(seed).spawn(5)
+        streams = np.random.SeedSequence(seed).spawn(5 + len(mishaps))
         shape_rng, breath_rng, heart_rng = map(np.random.default_rng, streams[:3])
-        self._noise_seed, self._reference_seed = streams[3:]
+        self._noise_seed, self._reference_seed = streams[3:5]
         self._acquisition = acquisition
 
         voxel_mm = float(np.clip(acquisition.pixel_mm, 2, 4))
@@ -154,7 +173,6 @@ class Phantom:
         self._lesion = tissues.lesion_centre(still, motion, lesion_mm)
         still = tissues.with_lesion(tissues.scaled(still, motion), self._lesion, lesion_mm)
         profile = slice_profile(step / spacing_mm, self.thickness_mm / still.voxel_mm)
-        self._body = Body(still, motion, acquisition.pixel_mm, profile)
 
         self._heart = Heart(breathing.heartbeat, acquisition.longest_s, heart_rng)
         instants = acquisition.instants(self._heart)
@@ -165,14 +183,24 @@ class Phantom:
         self.inhaling = self._breaths.inhaling(self.time)
         self.breath_mm = float(np.ptp(np.percentile(self.depth, [5, 95])))
 
+        self._scene = Scene(
+            still, motion, acquisition.pixel_mm, profile, tuple(mishaps), self.time.max()
+        )
+        self.posture_mm = self._scene.posture(self.time)[..., :3] @ LPS_TO_BODY
+        self.enhancement = self._scene.enhancement(self.time)[0]
+        self.spoilt = np.zeros(self.time.shape, bool)
+        self._artefacts: list[tuple[Artefact, np.ndarray, np.random.SeedSequence]] = []
+        for mishap, stream in zip(mishaps, streams[5:], strict=True):
+            if isinstance(mishap, Artefact):
+                when, how = stream.spawn(2)
+                spoilt = mishap.spoilt(self.time.shape, np.random.default_rng(when))
+                self._artefacts.append((mishap, spoilt, how))
+                self.spoilt |= spoilt
+
     @cached_property
     def dataset(self) -> xr.Dataset:
         """The subject as the scanner gives it, in the cohort layout."""
-        scan, rng = self._acquisition, np.random.default_rng(self._noise_seed)
-        image = np.empty((*self.time.shape, scan.size, scan.size), np.int16)
-        for index, times in enumerate(self.time):
-            for frame, clean in enumerate(self.render(index, times)):
-                image[index, frame] = scan.recorded(clean, rng)
+        image = self._images()
         thickness = {"thickness_mm": float(self.thickness_mm)} if self.thickness_mm else {}
         return xr.Dataset(
             {
@@ -185,7 +213,7 @@ class Phantom:
     @cached_property
     def references(self) -> np.ndarray:
         """The slices that `excess_error` stacks on: a seeded few of those that move."""
-        travel = np.array([self._body.travel(self._points(i)) for i in range(len(self.time))])
+        travel = np.array([self._scene.body.travel(self._points(i)) for i in range(len(self.time))])
         moving = np.flatnonzero(travel >= 0.4 * travel.max())
         return np.sort(np.random.default_rng(self._reference_seed).permutation(moving)[:REFERENCES])
 
@@ -204,13 +232,13 @@ class Phantom:
     def path(self, points: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The LPS mm at `times` of the tissue that is at (..., 3) LPS `points` at depth 0.
 
-        The result's shape is that of `times` followed by that of `points`.
+        Bulk motion counts, and `points` are in the posture before it. The result's shape is that of
+        `times` followed by that of `points`.
         """
         points = np.asarray(points, float)
         if points.shape[-1:] != (3,) or not np.isfinite(points).all():
             raise ValueError(f"points must be finite and (..., 3); their shape is {points.shape}")
-        weights = self._motion.weights(self.drive(times))
-        places = self._motion.carried(points.reshape(-1, 3) @ LPS_TO_BODY.T, weights)
+        places = self._scene.carried(points.reshape(-1, 3) @ LPS_TO_BODY.T, *self._moments(times))
         return (places @ LPS_TO_BODY).reshape(*np.shape(times), *points.shape)
 
     def lesion_path(self, times: np.ndarray) -> np.ndarray:
@@ -220,8 +248,8 @@ class Phantom:
         return self.path(self._lesion @ LPS_TO_BODY, times)
 
     def render(self, slice: int, times: np.ndarray) -> np.ndarray:
-        """(time, row, col) float32 frames of one slice, free of noise and flicker."""
-        return self._frames(self._points(slice), times)
+        """(time, row, col) float32 frames of one slice, free of noise, flicker and artefacts."""
+        return self._scene.frames(self._points(slice), *self._moments(times))
 
     def excess_error(self, state: np.ndarray, *, cost: str = "image") -> float:
         """Score stacking by the nearest (slice, frame, component) state: 0 best, 1 random.
@@ -268,7 +296,7 @@ class Phantom:
         costs = np.empty((len(self.references), slices, frames, frames), np.float32)
         for index, own in enumerate(self.time):
             times = np.append(own, self.time[self.references])
-            pictures = self._frames(self._points(index, stride), times)
+            pictures = self._scene.frames(self._points(index, stride), *self._moments(times))
             squares = scoring.squared_differences(pictures[frames:], pictures[:frames])
             costs[:, index] = squares.reshape(-1, frames, frames)
         return costs
@@ -283,8 +311,36 @@ class Phantom:
         squeeze = self._heart.squeeze(times + self._start_s)
         return np.c_[self._breaths.depth(times), self._breaths.lag(times), squeeze]
 
-    def _frames(self, points: np.ndarray, times: np.ndarray) -> np.ndarray:
-        return self._body.frames(points, self._motion.weights(self.drive(times)))
+    def _images(self) -> np.ndarray:
+        """The (slice, frame, row, col) images, with their noise and artefacts."""
+        scan, noise_rng = self._acquisition, np.random.default_rng(self._noise_seed)
+        artefacts = [(kind, at, np.random.default_rng(seed)) for kind, at, seed in self._artefacts]
+        images = np.empty((*self.time.shape, scan.size, scan.size), np.int16)
+        weights = self._moments(self.time)[1].reshape(*self.time.shape, 3)
+        for index, series in enumerate(images):
+            for frame, signal in enumerate(self._signals(index, weights[index])):
+                striking = [(kind, rng) for kind, at, rng in artefacts if at[index, frame]]
+                for artefact, rng in striking:
+                    signal = artefact.received(signal, rng)
+                series[frame] = scan.recorded(signal, noise_rng)
+                for artefact, rng in striking:
+                    series[frame] = artefact.stored(series[frame], series[:frame], rng)
+        return images
+
+    def _signals(self, index: int, weights: np.ndarray) -> np.ndarray:
+        """The (frame, row, col) signal that the body gives in one slice."""
+        points, times = self._points(index), self.time[index]
+        signals = self._scene.frames(points, times, weights)
+        for artefact, spoilt, _ in self._artefacts:
+            if isinstance(artefact, Transient):
+                early = spoilt[index]
+                added = self._scene.unsaturated(points, times[early], weights[early])
+                signals[early] += artefact.excess(len(times))[early, None, None] * added
+        return signals
+
+    def _moments(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The times in a row, and the (time, 3) weights of the motion at them."""
+        return np.asarray(times, float).ravel(), self._motion.weights(self.drive(times))
 
     def _points(self, index: int, stride: int = 1) -> np.ndarray:
         """The (3, row, col) mm along (down, left, back) of a slice's pixels."""

@@ -100,8 +100,14 @@ def test_breathing_options_shape_the_depth():
     assert np.ptp(plain) == pytest.approx(15, abs=0.1)
     assert np.median(plain) < 6
     assert np.median(depth(symmetric=True)) == pytest.approx(7.5, abs=0.5)
+    assert np.median(depth(dwell_at_inhale=True)) > 9
     assert depth(deep_breaths=1).max() > 30
     assert (depth(drift_mm=5) - plain)[-1, -1] == pytest.approx(5)
+
+
+def test_dwelling_at_inhale_turns_a_recorded_trace_over():
+    phantom = torso(2, 5, 16, dwell_at_inhale=True, **RAMP)
+    assert phantom.depth == pytest.approx(100 - phantom.time)
 
 
 def test_the_dome_tissue_descends_by_exactly_the_depth():
