@@ -23,22 +23,24 @@ class Bins:
 
     of_frame: np.ndarray  # (frame,); -1 for outlying ones
     direction: np.ndarray  # (bin,): 1 inhaling, -1 exhaling, 0 either
+    amplitude: np.ndarray  # (bin,), what each stands for, even if no frame fell in it
 
 
-def _in_breaths(amplitude: np.ndarray) -> np.ndarray:
-    """0 at end-exhale and 1 at end-inhale of an ordinary breath, despite a few deep ones."""
+def _ordinary_breath(amplitude: np.ndarray) -> tuple[float, float]:
+    """Its amplitude at end-exhale, and its size, despite a few deep ones."""
     least, low, high, most = np.quantile(amplitude, _QUANTILES)
     exhaled = max(least, low - _EXHALE_REACH * (high - low))
     inhaled = min(most, high + _INHALE_REACH * (high - low))
-    return (amplitude - exhaled) / (inhaled - exhaled + 1e-9)
+    return exhaled, inhaled - exhaled + 1e-9
 
 
 def by_amplitude(amplitude: np.ndarray, direction: np.ndarray, count: int) -> Bins:
     """Equal steps of amplitude: down and up again if direction is known, else only down."""
-    level = _in_breaths(amplitude)
+    exhaled, size = _ordinary_breath(amplitude)
+    level, numbers = (amplitude - exhaled) / size, np.arange(count)
     if count < _LEAST_CYCLE_BINS or (direction != 0).mean() < _LEAST_DIRECTED_SHARE:
         chosen = np.clip(np.floor((1 - level) * count), 0, count - 1)
-        directions = np.zeros(count, int)
+        directions, centres = np.zeros(count, int), 1 - (numbers + 0.5) / count
     else:
         # The two ends are met once in a cycle, so they span both directions at full width.
         steps = count / 2 + 1
@@ -46,7 +48,9 @@ def by_amplitude(amplitude: np.ndarray, direction: np.ndarray, count: int) -> Bi
         chosen = np.rint(np.where(direction > 0, count - down, down)) % count
         directions = _directions(count, count / 2)
         chosen[(direction == 0) & (directions[chosen.astype(int)] != 0)] = -1
-    return Bins(np.where(_outlying(level, _FRAME_MARGIN), -1, chosen).astype(int), directions)
+        centres = 1 - (np.minimum(numbers, count - numbers) + 0.5) / steps
+    chosen[_outlying(level, _FRAME_MARGIN)] = -1
+    return Bins(chosen.astype(int), directions, exhaled + size * centres)
 
 
 def by_phase(amplitude: np.ndarray, seconds: np.ndarray, count: int) -> Bins:
@@ -56,7 +60,8 @@ def by_phase(amplitude: np.ndarray, seconds: np.ndarray, count: int) -> Bins:
     from scipy.signal import find_peaks
 
     instants, which = np.unique(seconds, return_inverse=True)
-    level = np.bincount(which, _in_breaths(amplitude)) / np.bincount(which)
+    exhaled, size = _ordinary_breath(amplitude)
+    level = np.bincount(which, (amplitude - exhaled) / size) / np.bincount(which)
     # The grid follows the frames, so a long pause in the scan costs nothing.
     steps = int(np.clip(np.median(np.diff(instants)) / _FINE_S, 1, _MOST_STEPS))
     fine = np.interp(np.arange(steps * len(instants)) / steps, np.arange(len(instants)), instants)
@@ -74,7 +79,9 @@ def by_phase(amplitude: np.ndarray, seconds: np.ndarray, count: int) -> Bins:
     kept = inside & ordinary[breath] & ~odd_peak[breath + (phase > 0.5)]
     chosen = np.where(kept, np.rint(phase * count) % count, -1).astype(int)
     means = [amplitude[chosen == k].mean() if k in chosen else np.inf for k in range(count)]
-    return Bins(chosen, _directions(count, int(np.argmin(means))))
+    at_phases = ends[:-1, None] + period[:, None] * np.arange(count) / count
+    centres = np.median(np.interp(at_phases, fine, curve), axis=0)
+    return Bins(chosen, _directions(count, int(np.argmin(means))), exhaled + size * centres)
 
 
 def _directions(count: int, end_exhale: float) -> np.ndarray:

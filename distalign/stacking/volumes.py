@@ -62,31 +62,22 @@ class Volumes:
         if self.middle is not None:
             middle = np.nanargmin(((state - self.middle) ** 2).sum(axis=1))
             source, targets = np.r_[source, middle], np.vstack([targets, self.middle])
-        computed = compensator(pixels, state, targets) if self.compensate else None
-
-        def render(volumes: Any) -> np.ndarray:
-            shown = computed(volumes) if computed else pixels[source[volumes]]
-            shown[source[volumes] < 0] = 0
-            return shown
-
-        return render
+        if self.compensate:
+            return compensator(pixels, state, targets)
+        return lambda volumes: pixels[source[volumes]]
 
     def render(self, number: int, pixels: np.ndarray, renderer: Renderer) -> dict[str, np.ndarray]:
         """Slice `number` of every picture, from its (frame, row, col) pixels."""
         shown = renderer(...)
         if self.middle is None:
             return {"volumes": shown}
-        state, seen = (
-            self.state[number],
-            shown[np.r_[self.variables["source"][:, number] >= 0, True]],
-        )
         binned = self.variables["bin"][number] >= 0
-        frames = pixels[binned if binned.any() else np.isfinite(state[:, 0])]
+        frames = pixels[binned if binned.any() else np.isfinite(self.state[number, :, 0])]
         return {
             "volumes": shown[:-1],
             "mid_ventilation": shown[-1],
-            "maximum": seen.max(axis=0),
-            "minimum": seen.min(axis=0),
+            "maximum": shown.max(axis=0),
+            "minimum": shown.min(axis=0),
             "average": frames.mean(axis=0, dtype=np.float64).astype(np.float32),
         }
 
@@ -105,10 +96,11 @@ def around_reference(state: BreathingState, compensate: bool, exclude_same_frame
     source[:, reference] = anchors  # even where a repeated frame ties with it
 
     wanted, near = state.amplitude[reference, anchors], _SEEN * state.breath_mm
-    error = state.amplitude[np.arange(len(valid)), source] - wanted[:, None]
+    apart = _apart_mm(state, source, wanted)
     variables = {
         "source": source,
-        "missing": (np.abs(error) > near) & ~state.still,
+        "missing": apart > near,
+        "missing_mm": apart,
         "volume_amplitude": wanted,
         "volume_direction": state.direction[reference, anchors],
     }
@@ -121,7 +113,7 @@ def around_reference(state: BreathingState, compensate: bool, exclude_same_frame
 def in_bins(
     breathing: BreathingState, seconds: np.ndarray | None, count: int, bin_by: str, compensate: bool
 ) -> Volumes:
-    """One volume for each bin, of the frames whose amplitudes are known."""
+    """One volume for each bin. A slice with no frame in a bin gives its nearest usable one."""
     state, amplitude, direction = breathing.coordinates, breathing.amplitude, breathing.direction
     known = breathing.valid & breathing.known[:, None]
     if bin_by == "amplitude":
@@ -136,23 +128,48 @@ def in_bins(
     mean = amplitude[of_frame >= 0].mean()
     near = np.where(known & (direction <= 0), np.abs(amplitude - mean), np.inf)
     middle = state[near <= np.quantile(near[np.isfinite(near)], _MIDDLE_SHARE)].mean(axis=0)
-    targets, levels = np.tile(middle, (count, 1)), np.full(count, np.nan, np.float32)
-    source = np.full((count, len(state)), -1, np.int32)
-    for number in np.unique(of_frame[of_frame >= 0]):
-        members = of_frame == number
-        targets[number], levels[number] = state[members].mean(axis=0), amplitude[members].mean()
+    targets, levels = _bin_centres(sorting, state[known], amplitude[known])
+    source, missing = np.empty((count, len(state)), np.int32), np.empty((count, len(state)), bool)
+    for number, own in enumerate(state):
+        frames = np.flatnonzero(breathing.valid[number])
         # Where nothing moves, any frame shows every state.
-        allowed = members | (breathing.still[:, None] & breathing.valid)
-        apart = cdist(targets[[number]], state.reshape(known.size, -1)).reshape(known.shape)
-        source[number] = np.where(
-            allowed.any(axis=1), np.where(allowed, apart, np.inf).argmin(axis=1), -1
-        )
+        inside = (of_frame[number, frames] == np.arange(count)[:, None]) | breathing.still[number]
+        missing[:, number] = ~inside.any(axis=1)
+        apart = np.where(inside | missing[:, [number]], cdist(targets, own[frames]), np.inf)
+        source[:, number] = frames[apart.argmin(axis=1)]
     variables = {
         "source": source,
-        "missing": source < 0,
+        "missing": missing,
+        "missing_mm": _apart_mm(breathing, source, levels),
         "bin": of_frame,
         "volume_amplitude": levels,
         "volume_direction": sorting.direction.astype(np.int8),
     }
     chance = np.bincount(of_frame[of_frame >= 0], minlength=count) / known.sum()
     return Volumes(variables, state, targets, middle, chance, compensate)
+
+
+def _bin_centres(
+    sorting: bins.Bins, state: np.ndarray, amplitude: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each bin's mean (component,) state and amplitude, over the frames that were sorted.
+
+    A bin with no frames lies between its neighbours in the cycle, which gives it their hysteresis,
+    and is then moved to its own amplitude along the line that the states follow.
+    """
+    count, points = len(sorting.amplitude), np.c_[state, amplitude]
+    seen = np.unique(sorting.of_frame[sorting.of_frame >= 0])
+    means = np.array([points[sorting.of_frame == number].mean(axis=0) for number in seen])
+    period = count if sorting.direction.any() else None
+    centres = np.transpose([np.interp(range(count), seen, own, period=period) for own in means.T])
+    shortfall = sorting.amplitude - centres[:, -1]
+    shortfall[seen] = 0
+    change = amplitude - amplitude.mean()
+    centres += np.outer(shortfall, change @ (points - points.mean(axis=0)) / (change @ change or 1))
+    return centres[:, :-1].astype(state.dtype), centres[:, -1].astype(np.float32)
+
+
+def _apart_mm(state: BreathingState, source: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """(volume, slice) amplitude between each frame given and its volume; 0 where nothing moves."""
+    given = state.amplitude[np.arange(len(state.amplitude)), source]
+    return np.where(state.still, 0, np.abs(given - wanted[:, None])).astype(np.float32)

@@ -1,8 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+import xarray as xr
 
 import distalign
 from distalign.phantoms import torso
+from distalign.stacking.bins import by_phase
+from distalign.stacking.volumes import in_bins
+from distalign.verbs.stack.panel import PANEL
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
 
@@ -38,19 +44,98 @@ def test_without_times_bins_are_levels_and_phase_is_refused(phantom):
         distalign.stack(subject, bins=5, bin_by="phase")
 
 
+def with_lesion(phantom):
+    """A bright ball across slices 3 to 6, which moves down the rows as the diaphragm does."""
+    subject = phantom.dataset.copy(deep=True)
+    image, pixel_mm = subject["image"].values, np.linalg.norm(phantom.affine[:3, 1])
+    bright = 1.5 * image.max()
+    number, row, col = np.ogrid[:10, :64, :64]
+    for frame, depth in enumerate(phantom.depth.T):
+        down = row - 42 - depth[:, None, None] / pixel_mm
+        radius = np.sqrt(down**2 + (col - 32) ** 2 + (2 * (number - 4.5)) ** 2)
+        share = np.clip(5 - radius, 0, 1)
+        image[:, frame] = (1 - share) * image[:, frame] + share * bright
+    return subject, 0.75 * bright
+
+
 @pytest.mark.parametrize("compensate", [False, True])
-def test_a_bin_that_a_slice_never_saw_is_marked_and_blank(phantom, tmp_path, compensate):
+def test_a_lesion_keeps_its_volume_in_bins_that_its_slices_never_saw(phantom, compensate):
+    subject, threshold = with_lesion(phantom)
+    result = distalign.stack(subject.isel(frame=slice(30)), bins=16, compensate=compensate)
+    missing, volumes = result["missing"].values, result["volumes"].values
+    assert missing[:, 3:7].sum() > 5
+    true = (subject["image"] > threshold).sum(["slice", "row", "col"]).mean()
+    np.testing.assert_allclose((volumes > threshold).sum(axis=(1, 2, 3)), true, rtol=0.1)
+    in_bin = result["bin"].values[np.arange(10), result["source"].values] == np.c_[:16]
+    np.testing.assert_array_equal(missing, ~in_bin & ~result["still"].values)
+    assert result.attrs["quality"]["completeness"] == pytest.approx(1 - missing.mean(), abs=1e-3)
+
+
+def true_state(phantom, valid):
+    """The phantom's own amplitude, and for hysteresis its direction, as a breathing state."""
+    amplitude, direction = np.where(valid, phantom.depth, np.nan), np.where(phantom.inhaling, 1, -1)
+    return SimpleNamespace(
+        coordinates=np.stack([amplitude, direction / 2], axis=-1),
+        amplitude=amplitude,
+        direction=direction,
+        valid=valid,
+        known=np.ones(len(valid), bool),
+        still=np.zeros(len(valid), bool),
+    )
+
+
+def test_a_slice_gives_its_nearest_frame_and_says_how_far_that_is(phantom):
     valid = np.ones(phantom.depth.shape, bool)
     valid[5] = phantom.depth[5] < 9
-    subject = phantom.dataset.assign(valid=(("slice", "frame"), valid))
-    result = distalign.stack(subject, tmp_path / "results.zarr", bins=6, compensate=compensate)
-    missing, volumes = result["missing"].values, result["volumes"].values
-    assert missing[0, 5]
-    np.testing.assert_array_equal(missing, result["source"] < 0)
-    np.testing.assert_array_equal(missing, ~volumes.any(axis=(2, 3)))
-    assert result.attrs["quality"]["completeness"] == pytest.approx(1 - missing.mean(), abs=1e-3)
-    assert result.attrs["compensated"] == compensate
-    assert result["minimum"][5].any()
+    plan = in_bins(true_state(phantom, valid), None, 6, "amplitude", False).variables
+    deepest = phantom.depth[5, valid[5]].max()
+    assert plan["missing"][0].tolist() == [number == 5 for number in range(10)]
+    assert phantom.depth[5, plan["source"][0, 5]] == deepest
+    inhaled = phantom.depth[plan["bin"] == 0].mean()
+    assert plan["missing_mm"][0, 5] == pytest.approx(inhaled - deepest)
+
+
+def test_unbinned_volumes_say_how_far_each_frame_is(phantom):
+    result = distalign.stack(phantom.dataset)
+    apart, missing = result["missing_mm"].values, result["missing"].values
+    assert not apart[:, result.attrs["reference_slice"]].any()
+    assert apart[missing].min() > apart[~missing].max() > 0
+
+
+def test_a_bin_that_no_slice_saw_has_its_own_amplitude(phantom):
+    every = np.ones(phantom.depth.shape, bool)
+    gap = (phantom.depth > 2) & (phantom.depth < 8) & ~phantom.inhaling
+    whole, plan = (
+        in_bins(true_state(phantom, valid), None, 16, "amplitude", False) for valid in (every, ~gap)
+    )
+    unseen = np.setdiff1d(range(16), plan.variables["bin"])
+    assert len(unseen) > 1
+    assert plan.variables["missing"][unseen].all()
+    assert (plan.variables["source"] >= 0).all()
+    levels = [one.variables["volume_amplitude"][unseen] for one in (whole, plan)]
+    np.testing.assert_allclose(*levels, atol=0.5)
+    np.testing.assert_allclose(plan.targets[unseen], whole.targets[unseen], atol=0.5)
+    assert plan.repeats_needed() is None
+
+
+def test_phase_bins_stand_for_amplitudes_between_the_frames():
+    seconds = np.arange(0, 80, 0.5)
+    sorting = by_phase(5 + 5 * np.cos(seconds * np.pi / 2), seconds, 16)
+    assert len(np.unique(sorting.of_frame[sorting.of_frame >= 0])) == 8
+    true = 5 + 5 * np.cos(np.arange(16) * np.pi / 8)
+    np.testing.assert_allclose(sorting.amplitude, true, atol=0.1)
+
+
+@pytest.mark.parametrize("settings", [{}, {"bins": 6, "compensate": True}], ids=str)
+def test_frames_that_are_left_out_influence_nothing(settings):
+    subject = torso(slices=4, frames=24, size=32).dataset
+    valid = np.random.default_rng(0).random(subject["time"].shape) > 0.2
+    valid[:, 0] = False
+    subject["valid"] = ("slice", "frame"), valid
+    spoilt = subject.assign(image=subject["image"].where(subject["valid"], 30_000))
+    clean, result = (distalign.stack(one, **settings).compute() for one in (subject, spoilt))
+    xr.testing.assert_equal(clean.drop_vars("profile"), result.drop_vars("profile"))
+    assert PANEL.data(clean) == PANEL.data(result)
 
 
 def test_projections(phantom):

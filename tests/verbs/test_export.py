@@ -32,9 +32,8 @@ def stacked(phantom):
 def result(stacked):
     """Five phase bins of a doubtful, compensated subject. Bin 2 misses slice 3."""
     result = stacked.copy(deep=True)
-    result["source"][:] = result["source"].clip(0)
-    result["source"][2, 3], result["volumes"][2, 3] = -1, 0
-    result["missing"] = result["source"] < 0
+    result["missing"][:] = False
+    result["missing"][2, 3], result["missing_mm"][2, 3] = True, 4.2
     result.attrs["settings"]["bin_by"] = "phase"
     result.attrs["quality"] |= {"verdict": "doubtful", "reasons": ["a reason"]}
     return result.assign_attrs(compensated=True)
@@ -82,9 +81,9 @@ def assert_valid(folder):
     ("format", "path", "said"),
     [
         ("nifti", "volumes.nii.gz", None),
-        ("nrrd", "volumes.seq.nrrd", b"DOUBTFUL, 1 slices missing, compensated"),
-        ("ome-zarr", "volumes.ome.zarr/zarr.json", b"DOUBTFUL, 1 slices missing, compensated"),
-        ("dicom", "dicom/bin-02/0004.dcm", b"40% phase, DOUBTFUL, 1 slices missing, compensated"),
+        ("nrrd", "volumes.seq.nrrd", b"DOUBTFUL, 1 slices filled in, compensated"),
+        ("ome-zarr", "volumes.ome.zarr/zarr.json", b"DOUBTFUL, 1 slices filled in, compensated"),
+        ("dicom", "dicom/bin-02/0004.dcm", b"40% phase, DOUBTFUL, 1 slices filled in, compensated"),
         ("csv", "frames.csv", b"doubtful"),
     ],
 )
@@ -93,7 +92,22 @@ def test_doubts_travel_with_every_format(format, path, said, result, export, out
     assert all(word in message for word in ("doubtful", "a reason", "compensated", "1 of 40"))
     record = json.loads((out / "distalign.json").read_text())["exports"][format]
     assert (record["missing"], record["quality"]["verdict"]) == ({"2": [3]}, "doubtful")
+    assert record["missing_mm"] == {"2": [4.2]}
     assert (said or b"") in (out / path).read_bytes()
+
+
+def test_a_stand_in_is_called_what_it_is(result, export, out):
+    older = result.drop_vars("missing_mm").copy(deep=True)
+    older["source"][2, 3], older["volumes"][2, 3] = -1, 0
+    for one, said, label in [
+        (result, "computed from frames of other states; its nearest frame is 4.2 mm", "filled in"),
+        (result.assign_attrs(compensated=False), "taken from the nearest state", "filled in"),
+        (older, "filled with zeros", "missing"),
+    ]:
+        assert said.split(";")[0] in export(one.isel(volume=[2]), "dicom").message
+        image = pydicom.dcmread(out / "dicom/bin-02/0004.dcm")
+        assert said in image.ImageComments
+        assert f"1 slices {label}" in image.SeriesDescription
 
 
 def test_volumes_keep_their_order_across_runs(result, export, out, monkeypatch):
@@ -153,6 +167,7 @@ def test_a_failed_export_leaves_the_earlier_one(result, export, out):
 
 
 def test_dicom_files_with_its_study(result, originals, export, out):
+    result["source"][2, 3] = -1  # as in older stores
     outcome = export(result, "dicom", originals=originals)
     theirs = pydicom.dcmread(next(originals.iterdir()))
     ours = [pydicom.dcmread(path) for path in sorted(out.glob("dicom/*/*.dcm"))]

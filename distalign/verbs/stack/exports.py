@@ -41,6 +41,9 @@ class Stacked(Content):
             raise DataError("it is a selection of frames, which `source` no longer describes")
         self._source, self._missing = self._values("source"), self._values("missing")
         self._binned, self._verdict = "bin" in result, self.quality["verdict"]
+        # Older stores have no distances, and left a slice blank in a bin that it never saw.
+        self._apart_mm = self._values("missing_mm") if "missing_mm" in result else None
+        self._blank = bool((self._source < 0).any())
 
     @classmethod
     def write(cls, folder: Path, contents: Mapping[str, Stacked], request: Request) -> None:
@@ -57,7 +60,7 @@ class Stacked(Content):
         count = len(self._source)
         kind = f"{self.result.attrs['settings']['bin_by']} bins" if self._binned else "volumes"
         whole = Label(f"{count} {kind}", self._cautions(self._missing))
-        # A slice's projections are not blank where it misses a bin, but they lack that state.
+        # A slice's projections lack the state of a bin that it never saw.
         cautions = self._cautions(self._missing.max(axis=0), "incomplete")
         return [self._picture("volumes", whole, self._items)] + [
             self._picture(name, Label(name.replace("_", "-"), cautions))
@@ -82,9 +85,13 @@ class Stacked(Content):
 
     def about_image(self, uids: Mapping[str, str], volume: int, number: int) -> tuple[str, str]:
         """The source instance of one slice of one volume, and a warning if it is missing."""
-        warning = f"MISSING: this slice never saw this breathing state, and {self._stand_in}"
         source = uids.get(self._source_instances[volume, number], "")
-        return source, warning if self._missing[volume, number] else ""
+        if not self._missing[volume, number]:
+            return source, ""
+        warning = f"MISSING: this slice never saw this breathing state, and {self._stand_in}"
+        if self._apart_mm is not None:
+            warning += f"; its nearest frame is {self._apart_mm[volume, number]:.1f} mm away"
+        return source, warning
 
     def frames(self, uids: Mapping[str, str]) -> dict[str, np.ndarray]:
         """A table with a row for each frame. What is not known is NaN."""
@@ -100,17 +107,18 @@ class Stacked(Content):
         return {column: values.ravel() for column, values in table.items()}
 
     def record(self) -> dict[str, Any]:
-        return super().record() | {
+        gaps = {volume: row for volume, row in enumerate(self._missing) if row.any()}
+        record = super().record() | {
             "compensated": self.result.attrs["compensated"],
             "reference_slice": self.result.attrs["reference_slice"],
             "volumes": [str(label) for _, label in self._items],
-            "missing": {
-                str(volume): np.flatnonzero(row).tolist()
-                for volume, row in enumerate(self._missing)
-                if row.any()
-            },
+            "missing": {str(volume): np.flatnonzero(row).tolist() for volume, row in gaps.items()},
             "missing_means": f"by volume, each slice that never saw the state: it {self._stand_in}",
         }
+        if self._apart_mm is not None:
+            apart = self._apart_mm.astype(float).round(2)
+            record["missing_mm"] = {str(k): apart[k, row].tolist() for k, row in gaps.items()}
+        return record
 
     def remarks(self) -> list[str]:
         remarks = super().remarks()
@@ -119,11 +127,18 @@ class Stacked(Content):
         if count := self._missing.sum():
             share = f"{count} of {self._missing.size} stacked slices"
             remarks.append(f"{share} are missing their state: each {self._stand_in}")
+            if self._apart_mm is not None:
+                farthest = self._apart_mm[self._missing].max()
+                remarks.append(f"their nearest frames are up to {farthest:.1f} mm away")
         return remarks
 
     @property
     def _stand_in(self) -> str:
-        return "is filled with zeros" if self._binned else "is taken from the nearest state"
+        if self._blank:
+            return "is filled with zeros"
+        if self.result.attrs["compensated"]:
+            return "is computed from frames of other states"
+        return "is taken from the nearest state"
 
     @cached_property
     def _items(self) -> tuple[tuple[str, Label], ...]:
@@ -140,7 +155,8 @@ class Stacked(Content):
             for (name, title), missing in zip(named, self._missing, strict=True)
         )
 
-    def _cautions(self, missing: np.ndarray, word: str = "missing") -> tuple[str, ...]:
+    def _cautions(self, missing: np.ndarray, word: str = "") -> tuple[str, ...]:
+        word = word or ("missing" if self._blank else "filled in")
         said = {
             self._verdict.upper(): self._verdict != "good",
             f"{missing.sum()} slices {word}": missing.any(),

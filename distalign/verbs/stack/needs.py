@@ -97,8 +97,8 @@ def _rendering(scan: Stack, settings: StackSettings, volumes: int) -> int:
     _, frames, rows, cols = scan.shape
     picture = rows * cols * scan.dtype.itemsize
     shown = volumes * picture
-    # Projections copy the bins, and the frames that are in one.
-    projecting = shown + frames * picture if settings.bins else 0
+    # The average copies the frames that are in a bin.
+    projecting = frames * picture if settings.bins else 0
     plain = shown + max(projecting, _ENCODED_COPIES * min(shown, _WRITTEN_AT_ONCE))
     if not settings.compensate:
         return plain

@@ -14,7 +14,7 @@ function beforeAndAfter(data, now, onChange) {
     pen.fillRect(10, height - 12, bar * scale, 2);
     label(pen, `${bar} mm`, 10, height - 22, "left", INK.warm);
   }));
-  const titles = ["As acquired", data.compensated ? "Stacked and motion-compensated" : "Stacked"];
+  const titles = ["As acquired", data.compensated ? "Stacked and motion-compensated: the pixels are computed" : "Stacked"];
   const controls = player(number.length, (step) => {
     now.step = step;
     views.forEach((view) => view.redraw());
@@ -100,7 +100,9 @@ function missingMap(data) {
     data.missing.forEach((slices, state) => slices.forEach((slice) => fill(slice, state - 0.5, state + 0.5, INK.bad)));
   });
   const remedy = more === null ? "More repeats are unlikely to fill them." : `About ${more} more repeats of each slice, after ${data.frames}, would fill nine in ten.`;
-  const about = gaps ? `Red: ${gaps} states that a slice never saw, ${data.binned ? "left blank" : "shown by its nearest frame"}. ${remedy}` : "Every slice saw every state, so no more repeats are needed.";
+  const shown = data.blank ? "left blank" : data.compensated ? "computed from its frames of other states" : "shown by its nearest frame";
+  const distance = data.farthest === null ? "" : ` The nearest frames are up to ${data.farthest.toFixed(1)} mm away.`;
+  const about = gaps ? `Red: ${gaps} states that a slice never saw, ${shown}.${distance} ${remedy}` : "Every slice saw every state, so no more repeats are needed.";
   return card("half", "Missing states", about, chart);
 }
 

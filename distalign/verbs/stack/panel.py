@@ -56,7 +56,16 @@ def _data(result: xr.Dataset) -> dict[str, Any]:
         "weight": numbers(result["weight"].values),
         "still": result["still"].values.tolist(),
         "missing": [np.flatnonzero(row).tolist() for row in result["missing"].values[order]],
+        "blank": bool((result["source"].values < 0).any()),  # as older stores left such slices
+        "farthest": _farthest_mm(result),
     }
+
+
+def _farthest_mm(result: xr.Dataset) -> float | None:
+    """How far the frames given for missing states are from them at most, if the store says."""
+    if "missing_mm" not in result:
+        return None
+    return round(float(result["missing_mm"].values[result["missing"].values].max(initial=0)), 1)
 
 
 def _one_breath(result: xr.Dataset) -> np.ndarray:

@@ -15,8 +15,9 @@ RESULTS = Schema(
     "results",
     {
         "volumes": Variable(("volume", *_ONE_VOLUME), "stacked volumes", SIGNAL),
-        "source": Variable(_EACH_SLICE, "frame that the slice came from, or -1"),
+        "source": Variable(_EACH_SLICE, "frame that the slice came from"),
         "missing": Variable(_EACH_SLICE, "true where the slice never saw the volume's state"),
+        "missing_mm": Variable(_EACH_SLICE, "amplitude between that frame and the volume", "mm"),
         "volume_amplitude": Variable(("volume",), "breathing amplitude of the volume", "mm"),
         "volume_direction": Variable(("volume",), "1 inhaling, -1 exhaling, 0 either or unknown"),
         "state": Variable((*EACH_FRAME, "component"), "position in the aligned manifold"),
