@@ -94,7 +94,7 @@ def _add_settings(parser: argparse.ArgumentParser, verb: Verb) -> None:
         elif option.choices:
             how = {"type": str.lower, "default": default, "choices": option.choices}
         if option.many:
-            how["nargs"] = "+"
+            how |= {"nargs": "+"} | ({"action": "extend"} if default is None else {})
         shown = "" if default is None or option.kind is bool else f" (default: {default})"
         methods = f"{', '.join(option.methods)}: " if option.methods else ""
         group = particular if option.methods else parser

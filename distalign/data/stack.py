@@ -59,6 +59,7 @@ class Stack:
     time: np.ndarray | None = None  # (slice, frame), seconds from the first frame; NaN if not valid
     instance: np.ndarray | None = None  # (slice, frame), a digest of each DICOM instance UID
     thickness_mm: float | None = None  # of a slice, if it is known; else the spacing stands in
+    subject_span_s: tuple[float, float] | None = None  # of all its stacks' times, if it has several
     notes: tuple[str, ...] = ()  # what the reader decided; stored, so free of patient details
     fingerprint: str = ""  # a digest of its files' sizes and times; empty if it has no files
     touched: int = 0  # when any of them last changed

@@ -32,7 +32,12 @@ def read_subject(groups: Mapping[str, InputGroup]) -> Subject:
             stacks[name and check_name(name)] = _stack(group)
     with reading():
         times = _seconds({name: group.open() for name, group in groups.items()})
-    return Subject({name: replace(one, time=times.get(name)) for name, one in stacks.items()})
+    span = None
+    if len(times) > 1:
+        span = min(map(np.nanmin, times.values())), max(map(np.nanmax, times.values()))
+    return Subject(
+        {k: replace(one, time=times.get(k), subject_span_s=span) for k, one in stacks.items()}
+    )
 
 
 def stack_of(dataset: xr.Dataset) -> Stack:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import xarray as xr
@@ -25,6 +25,9 @@ def stack(
     compensate: bool = False,
     reference_slice: int | None = None,
     max_weight: float = 2.0,
+    exclude_first: int = 0,
+    exclude_frames: str | Iterable[str | int | tuple[int, int]] | None = None,
+    exclude_times: str | Iterable[str | tuple[float, float]] | None = None,
     order: str | None = None,
     interval: float | None = None,
     names: Place | None = None,
@@ -49,7 +52,8 @@ def stack(
     cohort : path, list of paths, Dataset, DataTree or mapping
         Scanner files, a cohort store, one subject's Dataset, or subjects by name.
     output : path or URL, optional
-        A results store to write, or to resume. Without one, nothing is written.
+        A results store to write, or to resume. NAME.zarr gets the report NAME.html and the table
+        NAME.csv beside it. Without one, nothing is written.
     method : {"auto", "wks", "hks", "rw", "rank"}
         The default, one of the descriptors of Clough et al. [1]_, or a simple baseline.
     bins : int, optional
@@ -62,6 +66,14 @@ def stack(
         The slice to stack around. By default it is one that moves clearly.
     max_weight : float
         The weight of the slice that moves most, where the stillest has 1.
+    exclude_first : int
+        Leave out this many frames at the start of each slice, such as those before steady state.
+    exclude_frames : str or list, optional
+        Leave out frames by their numbers from 0: ``7`` or ``"10-19"`` in every slice, and
+        ``(3, 7)``, ``"3:7"`` or ``"3-5:10-19"`` in some. A range includes both ends.
+    exclude_times : str or list, optional
+        Leave out ranges of seconds from the first frame: ``(10, 25.5)``, ``"1:30-1:45"``, or
+        ``"200-"`` to the end.
     order, interval, names, overwrite, subjects, forget
         As in `import_scans`. The named `subjects` may be given settings of their own.
 
