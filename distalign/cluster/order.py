@@ -55,10 +55,12 @@ class Order:
         return bool(self.output) and VERBS[self.command].writes.endswith(suffix)
 
     def _siblings(self, roots: Roots) -> list[Location]:
+        report = self.report
+        reports = [report, report.beside(".csv", ".html")] if report else []
         if not self._writes(".zarr"):
-            return []
+            return reports
         store = Location(str(self.output))
         table = store.beside(".subjects.csv")
         if not store.path and roots.folder:  # a URL's table stays in the job's working folder
             table = Location(str(roots.folder / table.url.rsplit("/", 1)[-1]))
-        return [store.beside(".html"), table]
+        return [*reports, table]

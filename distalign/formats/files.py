@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,6 +32,12 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
+
+
+def natural_order(name: Path | str) -> list[str | int]:
+    """A key that sorts `v2` before `v10`."""
+    parts = re.split(r"(\d+)", str(name).casefold())
+    return [int(part) if n % 2 else part for n, part in enumerate(parts)]
 
 
 def walk(

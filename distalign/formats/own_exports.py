@@ -12,15 +12,16 @@ SIGNATURE = "distalign "  # starts a NIfTI's description, a NRRD's content and D
 RECORD = "distalign.json"  # in each subject's export folder
 UNFINISHED = re.compile(r"\.unfinished-([a-z-]+)-[0-9a-f]{8}")  # a folder there, for one format
 REASON = "exported by distalign"
+TABLE_COLUMNS = ("subject", "verdict", "reasons")  # start the table beside a store of results
 
 _NIFTI_DESCRIPTION = 148  # its offset in a NIfTI-1 header
 _HEADER_BYTES = 1024
 
 
 def is_export(path: Path) -> bool:
-    """Whether we wrote this NIfTI or NRRD file."""
+    """Whether we wrote this NIfTI file, NRRD file or cohort table."""
     name = path.name.lower()
-    if not name.endswith((".nii", ".nii.gz", ".nrrd")) or not path.is_file():
+    if not name.endswith((".nii", ".nii.gz", ".nrrd", ".csv")) or not path.is_file():
         return False
     start = b""
     with (
@@ -28,6 +29,8 @@ def is_export(path: Path) -> bool:
         gzip.open(path) if name.endswith(".gz") else path.open("rb") as file,
     ):
         start = file.read(_HEADER_BYTES)
+    if name.endswith(".csv"):
+        return start.decode("utf-8-sig", "replace").startswith(",".join(TABLE_COLUMNS))
     if name.endswith(".nrrd"):
         return f"\ncontent: {SIGNATURE}".encode() in start
     return start.startswith(SIGNATURE.encode(), _NIFTI_DESCRIPTION)

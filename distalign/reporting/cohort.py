@@ -11,6 +11,7 @@ from distalign.engine.outcome import Listener, Outcome, Quiet
 from distalign.engine.subject_queue import run_all
 from distalign.errors import DataError, DistalignError, UsageError
 from distalign.reporting import page
+from distalign.reporting.table import leave_cohort_table
 from distalign.store.location import Location
 from distalign.store.members import Member, State, stored_members
 from distalign.store.ownership import check_outside_stores
@@ -21,9 +22,9 @@ MOST_PANELS = 200  # the worst subjects; a page with more would be slow to open
 
 
 def write_report(
-    members: Mapping[str, Member], panel: page.Panel, target: Location
+    members: Mapping[str, Member], panel: page.Panel, target: Location, listener: Listener
 ) -> dict[str, Outcome]:
-    """Write the report; give an error for each subject that is not finished and whole."""
+    """Write the page and its table; give an error for each subject not finished and whole."""
     check_outside_stores(target)
     if target.exists() and not page.is_ours(target.read(page.SIGNED_BYTES)):
         raise UsageError(f"{target} exists and is not a distalign report")
@@ -34,24 +35,28 @@ def write_report(
         for number, name in enumerate(results)
     }
     amiss = {name: failure(error) for name, one in members.items() if (error := one.error)}
-    panels = {}
+    panels, checked = {}, dict(members)
     for name, outcome in run_all(plans, Quiet()).items():
         if outcome.status == "error":
-            amiss[name] = outcome
-            rows[name] = page.row(name, Member(State.FAILED, outcome.message))
+            amiss[name], checked[name] = outcome, Member(State.FAILED, outcome.message)
+            rows[name] = page.row(name, checked[name])
         elif outcome.value:
             panels[name] = outcome.value
     target.write(page.render(sorted(rows.values(), key=page.rank), panels, panel))
+    leave_cohort_table(checked, panel, target.beside(".csv", ".html"), listener)
     return amiss
 
 
 def leave_report(store: Location, panel: page.Panel, listener: Listener) -> None:
-    """Leave the report beside a store that a run has just filled."""
-    target = store.beside(".html")
+    """Leave the report and its table beside a store that a run has just filled."""
+    target, members = store.beside(".html"), None
     try:
-        write_report(stored_members(store), panel, target)
+        members = stored_members(store)
+        write_report(members, panel, target, listener)
     except (DistalignError, OSError) as error:
         listener.noted(f"no report was written: {error}")
+        if members:
+            leave_cohort_table(members, panel, target.beside(".csv", ".html"), listener)
     else:
         listener.noted(f"report: {target}")
 

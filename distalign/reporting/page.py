@@ -30,6 +30,7 @@ class Panel:
     kind: str
     data: Callable[[xr.Dataset], dict[str, Any]]  # from a result without its large variables
     package: str  # whose `panel.js` defines `panel(data)`, which draws that
+    figures: tuple[str, ...] = ()  # of `quality`, for the cohort's CSV; without any, there is none
 
 
 def is_ours(start: bytes) -> bool:

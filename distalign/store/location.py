@@ -230,9 +230,9 @@ class Location:
         with self._files() as (files, path):
             return files.cat_file(path, start=start or None, end=most and start + most)
 
-    def beside(self, suffix: str) -> Location:
-        """NAME + `suffix`, for a store NAME.zarr."""
-        return Location(self.url.removesuffix(".zarr") + suffix)
+    def beside(self, suffix: str, own: str = ".zarr") -> Location:
+        """NAME + `suffix`, for this NAME + `own`."""
+        return Location(self.url.removesuffix(own) + suffix)
 
 
 def _group_metadata(attributes: dict[str, Any]) -> bytes:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from statistics import fmean
 from typing import Any
 
 import xarray as xr
@@ -15,6 +16,35 @@ from distalign.store.reading import tree_of
 from distalign.store.writing import SubjectWriter
 
 _VERDICTS = ("failed", "doubtful", "good")
+
+Figures = list[Any]  # one for each stack; None where it was not measured
+
+
+def _worst(figures: Figures) -> float | None:
+    return None if None in figures else max(figures)
+
+
+def _total(figures: Figures) -> int | None:
+    return None if None in figures else sum(figures)
+
+
+def _mean(figures: Figures) -> float | None:
+    known = [one for one in figures if one is not None]
+    return round(fmean(known), 3) if known else None
+
+
+# The figures of `quality` in the cohort's table, and how a subject's follow from its stacks'.
+FIGURES: dict[str, Callable[[Figures], float | None]] = {
+    "error_mm": _worst,
+    "breath_mm": _mean,
+    "period_s": _mean,
+    "right_dome_mm": _mean,
+    "left_dome_mm": _mean,
+    "frames": _total,
+    "frames_left_out": _total,
+    "signal_correlation": _mean,
+    "signal_offset_s": _mean,  # the stacks' times share one zero
+}
 
 
 def subject_outcome(
@@ -52,6 +82,7 @@ def _summed_up(
         own["quality"] = {
             "verdict": min((one["verdict"] for one in judged.values()), key=_VERDICTS.index),
             "reasons": [f"{name}: {why}" for name, one in judged.items() for why in one["reasons"]],
+            **{key: of([one.get(key) for one in judged.values()]) for key, of in FIGURES.items()},
         }
         own["summary"] += ", each sorted on its own"
     return schema.attributes(record | own, [])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ from distalign.data.digests import digest
 from distalign.data.origin import Origin
 from distalign.data.patches import Patches
 from distalign.errors import DataError, UsageError
+from distalign.formats.files import natural_order
 from distalign.formats.found import LeftOut, samples
 from distalign.formats.listing import batches
 from distalign.formats.ultrasound.images import image_name
@@ -70,7 +70,7 @@ def _sorted_out(
     files = [file for file in listed if image_name(file) and not file.name.startswith(".")]
     sweeps: list[Path] = []
     folders: dict[Path, list[Path]] = {}
-    for file in sorted(files, key=_natural):
+    for file in sorted(files, key=natural_order):
         if file.name.lower().endswith(SWEEP_SUFFIXES):
             sweeps.append(file)
         elif not is_mask(file):
@@ -78,11 +78,6 @@ def _sorted_out(
     for sweep in sweeps:  # a volume beside a sweep is its reconstruction, not a patch
         folders.pop(sweep.parent, None)
     return sweeps, folders
-
-
-def _natural(path: Path) -> list[str | int]:
-    parts = re.split(r"(\d+)", str(path).casefold())
-    return [int(part) if n % 2 else part for n, part in enumerate(parts)]
 
 
 def _identity(where: Path, first: Path) -> tuple[str, str]:

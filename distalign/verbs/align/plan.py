@@ -28,7 +28,7 @@ from distalign.verbs.align.inputs import Datasets, datasets_of
 from distalign.verbs.align.panel import PANEL
 from distalign.verbs.align.schema import ALIGNED
 from distalign.verbs.align.settings import AlignSettings
-from distalign.verbs.align.table import leave_table
+from distalign.verbs.align.table import leave_coordinates
 from distalign.verbs.align.tasks import Variables, align_all, settled
 
 
@@ -88,7 +88,7 @@ def run(
             update.publisher.replace_all(_drafted(datasets, pairs, settings, drafts))
     outcomes = update.publisher.outcomes
     if stored := [name for name in keys if outcomes[name].status != "error"]:
-        leave_table(store, stored, listener)
+        leave_coordinates(store, stored, listener)
     leave_report(store, PANEL, listener)
     return outcomes
 

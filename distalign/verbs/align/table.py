@@ -8,18 +8,15 @@ from collections.abc import Collection
 
 from distalign.engine.outcome import Listener
 from distalign.formats.tables.text import as_text
+from distalign.reporting.table import leave_table
 from distalign.store.location import Location
 from distalign.store.reading import open_group
 
 _HEADER = "dataset,sample,paired,component_1"
 
 
-def leave_table(store: Location, names: Collection[str], listener: Listener) -> None:
+def leave_coordinates(store: Location, names: Collection[str], listener: Listener) -> None:
     """NAME.csv: a row for each sample. Only an earlier table of ours is replaced."""
-    target = store.beside(".csv")
-    if target.exists() and target.read(len(_HEADER)) != _HEADER.encode():
-        listener.noted(f"no table was written: {target} exists and is not ours")
-        return
     text = io.StringIO()
     table = csv.writer(text)
     for name in names:
@@ -32,5 +29,4 @@ def leave_table(store: Location, names: Collection[str], listener: Listener) -> 
             table.writerow(
                 [as_text(name), sample, int(paired[sample]), *(f"{x:.6g}" for x in point)]
             )
-    target.write(text.getvalue().encode())
-    listener.noted(f"table: {target}")
+    leave_table(store.beside(".csv"), text.getvalue(), _HEADER, listener)

@@ -17,7 +17,8 @@ def report(results: Results, output: Place) -> None:
     results : path, Dataset, DataTree or mapping
         What `stack` or `fuse` gave, or any store of results.
     output : path or URL
-        The file to write. Only an earlier report is replaced.
+        The file to write. Only an earlier report is replaced. For results of `stack`, NAME.html
+        gets the cohort's table NAME.csv beside it.
 
     Examples
     --------

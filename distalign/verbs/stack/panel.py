@@ -11,6 +11,7 @@ from distalign.manifold.sampling import evenly_spaced
 from distalign.reporting.page import Panel
 from distalign.reporting.sprites import numbers, sprite
 from distalign.verbs.stack.cut_view import cut_view
+from distalign.verbs.subject_result import FIGURES
 
 _MOST_VOLUMES = 40
 _MOST_POINTS = 1500
@@ -91,4 +92,4 @@ def _signal(result: xr.Dataset) -> dict[str, Any]:
     }
 
 
-PANEL = Panel("results", _data, __package__)
+PANEL = Panel("results", _data, __package__, tuple(FIGURES))
