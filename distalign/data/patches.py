@@ -76,6 +76,9 @@ class Patches:
         """A digest of all that a result depends on, other than the pixels."""
         return digest(self.count, self.shape, self.affine.tolist())
 
+    def signal_digest(self) -> str:
+        return ""
+
     def checksum_readers(self) -> list[Callable[[], list[int]]]:
         """Calls that each read some of the patches, and give their checksums, in order."""
         return [partial(_checksums, batch, self.shape) for batch in self.batches]

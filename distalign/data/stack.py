@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from distalign.data.digests import checksum, digest
+from distalign.data.trace import Trace
 from distalign.errors import DataError
 
 MAX_SLICES = 1024
@@ -60,6 +61,7 @@ class Stack:
     instance: np.ndarray | None = None  # (slice, frame), a digest of each DICOM instance UID
     thickness_mm: float | None = None  # of a slice, if it is known; else the spacing stands in
     subject_span_s: tuple[float, float] | None = None  # of all its stacks' times, if it has several
+    signal: Trace | None = None  # from a belt or navigator, if the user gave one
     notes: tuple[str, ...] = ()  # what the reader decided; stored, so free of patient details
     fingerprint: str = ""  # a digest of its files' sizes and times; empty if it has no files
     touched: int = 0  # when any of them last changed
@@ -87,7 +89,7 @@ class Stack:
         return {"affine": self.affine.tolist(), "notes": list(self.notes), **thickness}
 
     def header_digest(self) -> str:
-        """A digest of all that a result depends on, other than the pixels."""
+        """A digest of all that a result depends on, other than the pixels and the signal."""
         known = (self.affine, self.valid, self.time, self.instance)
         values = [None if one is None else one.tolist() for one in known]
         return digest(self.shape, self.dtype.name, values, self.attributes().get("thickness_mm"))

@@ -29,8 +29,12 @@ class Subject:
         return max(stack.touched for stack in self.stacks.values())
 
     def header_digest(self) -> str:
-        """A digest of all that a result depends on, other than the pixels."""
+        """A digest of all that a result depends on, other than the pixels and the signal."""
         return digest([(name, stack.header_digest()) for name, stack in self.stacks.items()])
+
+    def signal_digest(self) -> str:
+        """A digest of the trace that its stacks share; empty if there is none."""
+        return next((one.signal.digest() for one in self.stacks.values() if one.signal), "")
 
     def checksum_readers(self) -> list[Callable[[], list[int]]]:
         """Calls that each read some of the pixels, and give their checksums, in order."""

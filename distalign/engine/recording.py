@@ -46,6 +46,7 @@ class Record:
                 "named_after_file": from_stem or is_named_after_file(name, source.attributes),
                 "stamp": stamp_of(opened),
                 "header": opened.header_digest(),
+                **({"signal": signal} if (signal := opened.signal_digest()) else {}),
             },
         }
         return cls(known, input_of(source.attributes), replaced)

@@ -22,6 +22,7 @@ from distalign.store.reading import verify
 class Finding(Enum):
     CURRENT = auto()
     CHANGED = auto()  # the input is not the one that the result was made from
+    OTHER_SIGNAL = auto()  # the scan is the same, but its signal is new, changed or gone
     DAMAGED = auto()
     UNPROVEN = auto()  # the input is the same scan, but its record is too poor to rule out a change
 
@@ -42,7 +43,8 @@ def review(source: Source[Any], result: dict[str, Any], read_back: Location | No
         return _found(Finding.CHANGED)
     elif not opened.fingerprint or stamp_of(opened) != made_from["stamp"]:
         sums = [graph.add(read) for read in opened.checksum_readers()]
-    graph.add(_review, sums, made_from.get("pixels"), read_back)
+    same_signal = opened.signal_digest() == made_from.get("signal", "")
+    graph.add(_review, sums, made_from.get("pixels"), same_signal, read_back)
     return graph
 
 
@@ -67,9 +69,13 @@ def _format_1_dataset(source: Source[Any], result: dict[str, Any]) -> Finding:
     return Finding.UNPROVEN if same_token or same_place else Finding.CHANGED
 
 
-def _review(sums: list[Sequence[int]], recorded: str, result: Location | None) -> Outcome:
+def _review(
+    sums: list[Sequence[int]], recorded: str, same_signal: bool, result: Location | None
+) -> Outcome:
     if sums and pixels_digest(sums) != recorded:
         return _found(Finding.CHANGED)
+    if not same_signal:
+        return _found(Finding.OTHER_SIGNAL)
     return _found(Finding.DAMAGED if result and is_damaged(result) else Finding.CURRENT)
 
 

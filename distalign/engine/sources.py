@@ -35,6 +35,9 @@ class Readable(Protocol):
 
     def header_digest(self) -> str: ...
 
+    def signal_digest(self) -> str:
+        """Of what was recorded beside the scan. A result depends on it, but identity does not."""
+
     def checksum_readers(self) -> list[Callable[[], list[int]]]: ...
 
 

@@ -146,6 +146,8 @@ class StoreUpdate(Generic[Opened]):
             reason = "can no longer be used" if unreadable else "has changed"
             self.ledger.out_of_date(one.previous, f"its input {reason}")
 
+        if finding == Finding.OTHER_SIGNAL:
+            self.ledger.out_of_date(one.previous or name, "its signal has changed")
         if isinstance(finding, Finding) and finding != Finding.CHANGED:
             self._recognised.add(name)
 
@@ -160,6 +162,8 @@ class StoreUpdate(Generic[Opened]):
             self.publisher.end(name, failure(DataError(refusal)))
         elif finding == Finding.CHANGED and one.previous:
             why = "it is read with other options" if reread else "its input has changed"
+        elif finding == Finding.OTHER_SIGNAL:
+            why = "its signal has been added, changed or removed"
         elif finding == Finding.DAMAGED:
             self.ledger.out_of_date(name, why := "its stored result is damaged")
         elif (

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from distalign.errors import DataError
 from distalign.formats.own_exports import UNFINISHED
@@ -32,6 +34,19 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
+
+
+def read_sidecar(path: Path) -> dict[str, Any]:
+    """The fields of a JSON sidecar; none if there is no such file."""
+    if not path.exists():
+        return {}
+    try:
+        fields = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise DataError(f"cannot read {path.name} ({error}): correct or remove it") from error
+    if not isinstance(fields, dict):
+        raise DataError(f"{path.name} is not a JSON object: correct or remove it")
+    return fields
 
 
 def natural_order(name: Path | str) -> list[str | int]:

@@ -41,6 +41,7 @@ def test_text_becomes_settings(read, tmp_path):
         ("output", "jobs/x.zarr", "job records"),
         ("output", "a\0b", "control character"),
         ("set.names", "../names.csv", "outside"),
+        ("set.signal", "../belt.csv", "outside"),
         ("set.bins", "many", "whole number"),
         ("set.colour", "red", "no setting"),
         ("command", "cluster", "no command"),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import io
-import json
 import math
 import re
 import zlib
@@ -24,6 +23,7 @@ from distalign.data.origin import Origin
 from distalign.data.stack import Block, Stack, check_size
 from distalign.errors import DataError
 from distalign.formats.exhaustion import raise_if_out_of_memory
+from distalign.formats.files import read_sidecar
 from distalign.formats.found import BEST_GZIP_RATIO, Found, Unwanted, ascending, samples, stamp
 from distalign.formats.mr.nifti_timing import frame_times
 
@@ -98,7 +98,7 @@ def _read_header(path: Path, key: str) -> Stack:
     if math.prod(size[4:]) != 1 or proxy.dtype.kind not in "iuf":
         raise DataError(f"it holds {proxy.dtype} of shape {size}; save real numbers in 4D")
 
-    sidecar = _read_sidecar(sidecar_of(path))
+    sidecar = read_sidecar(sidecar_of(path))
     through, notes = _slice_axis(header, sidecar)
     col, row = (axis for axis in range(3) if axis != through)
     shape = (size[through], size[3], size[row], size[col])
@@ -164,18 +164,6 @@ def _slice_axis(header: nib.Nifti1Header, sidecar: dict[str, Any]) -> tuple[int,
     if not stated:
         return 2, ["The file names no slice axis; the third is assumed."]
     return stated.pop(), []
-
-
-def _read_sidecar(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {}
-    try:
-        fields = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise DataError(f"cannot read {path.name} ({error}): correct or remove it") from error
-    if not isinstance(fields, dict):
-        raise DataError(f"{path.name} is not a JSON object: correct or remove it")
-    return fields
 
 
 def _stem(path: Path) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import filecmp
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -45,10 +45,15 @@ class _Part:
     unwanted: list[LeftOut] = field(default_factory=list)
 
 
-def survey(sources: Sequence[Path], spread: Callable[..., Iterable[_Part]] = map) -> Survey:
+def survey(
+    sources: Sequence[Path],
+    spread: Callable[..., Iterable[_Part]] = map,
+    others: Collection[Path] = (),
+) -> Survey:
     """Sort files and folders, of one subject or many, into scans, in path order.
 
-    `spread` works as `map` does, and may run its calls elsewhere.
+    `spread` works as `map` does, and may run its calls elsewhere. `others` are folders that are
+    known to be there for something else, and so are no failed subjects if they hold no scan.
     """
     damaged: list[LeftOut] = []
     unwanted: list[LeftOut] = []
@@ -81,7 +86,7 @@ def survey(sources: Sequence[Path], spread: Callable[..., Iterable[_Part]] = map
     holding_exports = {folder for entry in exported for folder in entry.path.parents}
     holding_exports -= {folder for entry in damaged for folder in entry.path.parents}
     for folder, is_subject in dict(_without_scans(sources, scans, damaged)).items():
-        if folder in holding_exports:
+        if folder in holding_exports or folder in others:
             continue
         if is_subject:
             error = DataError(f"{folder} holds no readable scan: copy it again, or move it away")

@@ -15,12 +15,12 @@ import numpy as np
 from distalign.data.samples import MOST_SAMPLES, MOST_VALUES
 from distalign.errors import DataError
 
-_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|na", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)|na", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 # A spreadsheet's errors, such as #N/A and #DIV/0!, start with a hash too, but are not comments.
-_NO_CONTENT = re.compile(r"\s*($|#(?![A-Z#][A-Z/0#]+[!?]?([,;\t|]|$)|[A-Z/0]+[!?]|N/A))")
+NO_CONTENT = re.compile(r"\s*($|#(?![A-Z#][A-Z/0#]+[!?]?([,;\t|]|$)|[A-Z/0]+[!?]|N/A))")
 _INDEX_NAMES = ("", "Unnamed: 0")
-_LINES_SAMPLED = 200
+LINES_SAMPLED = 200
 _PIECE = 2**20  # characters held at a time while a file is sized up
 _MOST_HEADINGS = 1000  # lines of titles and headers, which cannot be told from rows that early
 
@@ -54,9 +54,9 @@ def read_numbers(path: Path, *, whole: bool = False) -> NumberTable:
     _check_size(path)
     with _opened(path) as file:
         lines = (line.removesuffix("\n").replace("\N{MINUS SIGN}", "-") for line in file)
-        kept = [(n, line) for n, line in enumerate(lines, 1) if not _NO_CONTENT.match(line)]
-    delimiter = _delimiter([line for _, line in kept[-_LINES_SAMPLED:]])
-    rows = [(n, cells) for n, line in kept if (cells := _cells(line, delimiter, path, n))]
+        kept = [(n, line) for n, line in enumerate(lines, 1) if not NO_CONTENT.match(line)]
+    delimiter = delimiter_of([line for _, line in kept[-LINES_SAMPLED:]])
+    rows = [(n, cells) for n, line in kept if (cells := cells_of(line, delimiter, path, n))]
     above, body = _parted(rows, path, delimiter)
     if delimiter == "," and not whole:
         _refuse_one_decimal_column(path, above, body)
@@ -79,7 +79,7 @@ def read_numbers(path: Path, *, whole: bool = False) -> NumberTable:
             first += 1
     grid = [row[first:] + [""] * (width - len(row)) for _, row in body]
     lines_of_body = [n for n, _ in body]
-    values = _values(path, lines_of_body, grid, delimiter).reshape(len(grid), -1)
+    values = numbers_in(path, lines_of_body, grid, delimiter).reshape(len(grid), -1)
     return NumberTable(path, lines_of_body, grid, values, header is not None)
 
 
@@ -94,7 +94,7 @@ def _check_size(path: Path) -> None:
         return
     with path.open("rb") as raw:
         raw.seek(max(0, size - _PIECE))
-        delimiter = _delimiter(raw.read().decode(errors="replace").split("\n")[-_LINES_SAMPLED:])
+        delimiter = delimiter_of(raw.read().decode(errors="replace").split("\n")[-LINES_SAMPLED:])
     rows = values = 0
     with _opened(path) as file:
         while piece := file.readline(_PIECE):
@@ -102,7 +102,7 @@ def _check_size(path: Path) -> None:
             if not ended and not re.search(r"\d", piece):
                 raise DataError(f"{path} is not a table of numbers. Save numbers as UTF-8 CSV")
             filled = piece.strip(f"{delimiter} \n")
-            if filled and not _NO_CONTENT.match(piece):
+            if filled and not NO_CONTENT.match(piece):
                 rows += ended
                 # The first cell is not counted, since it may be an index.
                 values += len(filled.split()) - 1 if delimiter == " " else filled.count(delimiter)
@@ -113,7 +113,7 @@ def _check_size(path: Path) -> None:
                 )
 
 
-def _delimiter(lines: list[str]) -> str:
+def delimiter_of(lines: list[str]) -> str:
     """Judged from the last lines, where no title can mislead."""
     lines = [line.strip(" ") for line in lines if re.search(r"\d", line)]
     lines = lines[len(lines) // 2 :]
@@ -126,7 +126,7 @@ def _delimiter(lines: list[str]) -> str:
     return " " if 2 * spaced > len(lines) and not many_commas else ","
 
 
-def _cells(line: str, delimiter: str, path: Path, number: int) -> list[str]:
+def cells_of(line: str, delimiter: str, path: Path, number: int) -> list[str]:
     """A line's cells, without the empty ones that trailing separators leave."""
     if '"' in line:
         text = line.strip() if delimiter == " " else line
@@ -145,7 +145,7 @@ def _cells(line: str, delimiter: str, path: Path, number: int) -> list[str]:
 def _parted(rows: list[Row], path: Path, delimiter: str) -> tuple[list[Row], list[Row]]:
     """The title and header, and the body."""
     for start, (_, cells) in enumerate(rows):
-        numbers = [bool(_NUMBER.fullmatch(cell)) for cell in cells if cell]
+        numbers = [bool(NUMBER.fullmatch(cell)) for cell in cells if cell]
         # A first row with one mistyped value is to be refused, not skipped as a header.
         mistyped = 2 * sum(numbers) >= len(numbers) and len(cells) == len(rows[-1][1])
         if all(numbers) or mistyped:
@@ -181,7 +181,8 @@ def _refuse_one_decimal_column(path: Path, above: list[Row], body: list[Row]) ->
         )
 
 
-def _values(path: Path, lines: list[int], cells: list[list[str]], delimiter: str) -> np.ndarray:
+def numbers_in(path: Path, lines: list[int], cells: list[list[str]], delimiter: str) -> np.ndarray:
+    """The cells' values, row after row, with either decimal mark; NaN for what is not a number."""
     flat = list(chain.from_iterable(cells))
     text = "\n".join(flat)
     if "," in text:

@@ -48,6 +48,9 @@ class _Files:
     def header_digest(self) -> str:
         return digest(self)  # aligning again costs no more than comparing values would
 
+    def signal_digest(self) -> str:
+        return ""
+
     def checksum_readers(self) -> list[Callable[[], list[int]]]:
         return []
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,19 +22,23 @@ from distalign.verbs.import_.supplied_names import supplied_names
 
 
 def find_subjects(
-    given: Input, output: Location | None, listener: Listener, options: ImportSettings
+    given: Input,
+    output: Location | None,
+    listener: Listener,
+    options: ImportSettings,
+    others: Collection[Path] = (),
 ) -> list[Source[Subject]]:
-    """The subjects of cohort stores, scanner files or xarray objects."""
-    in_files = partial(_in_scanner_files, listener=listener, options=options)
+    """The subjects of cohort stores, scanner files or xarray objects. `others` hold other input."""
+    in_files = partial(_in_scanner_files, listener=listener, options=options, others=others)
     return find_sources(given, output, COHORT.kind, read_subject, in_files)
 
 
 def _in_scanner_files(
-    paths: list[Path], listener: Listener, options: ImportSettings
+    paths: list[Path], listener: Listener, options: ImportSettings, others: Collection[Path]
 ) -> list[Source[Subject]]:
     from distalign.formats.mr.survey import survey  # pydicom and nibabel are slow to import
 
-    surveyed = survey(paths, parallel_map)
+    surveyed = survey(paths, parallel_map, others)
     for skipped in surveyed.left_out:
         listener.noted(f"left out {skipped.count} file(s) at {skipped.path}: {skipped.reason}")
     for folder in surveyed.barren:

@@ -2,6 +2,7 @@
 
 from distalign.engine.settings import CohortSettings
 from distalign.verbs.import_.settings import ImportSettings
+from distalign.verbs.signal_settings import SignalSettings
 from distalign.verbs.stack.settings import StackSettings
 from distalign.verbs.verb import Verb
 
@@ -11,6 +12,6 @@ VERB = Verb(
     doing="stacking",
     reads="a cohort store, or scanner files",
     writes="results.zarr",
-    settings=(StackSettings, ImportSettings, CohortSettings),
+    settings=(StackSettings, SignalSettings, ImportSettings, CohortSettings),
     kind="results",
 )

@@ -28,6 +28,9 @@ def stack(
     exclude_first: int = 0,
     exclude_frames: str | Iterable[str | int | tuple[int, int]] | None = None,
     exclude_times: str | Iterable[str | tuple[float, float]] | None = None,
+    signal: Place | None = None,
+    signal_rate: float | None = None,
+    signal_column: str | int | None = None,
     order: str | None = None,
     interval: float | None = None,
     names: Place | None = None,
@@ -74,6 +77,13 @@ def stack(
     exclude_times : str or list, optional
         Leave out ranges of seconds from the first frame: ``(10, 25.5)``, ``"1:30-1:45"``, or
         ``"200-"`` to the end.
+    signal : path, optional
+        A table of a belt's or navigator's trace, or a folder with one named after each subject.
+        The scan needs times, but the trace may start at any time before or after it.
+    signal_rate : float, optional
+        The samples a second of a trace that has no times.
+    signal_column : str or int, optional
+        The trace's column, by its name or its number from 1, where several could be it.
     order, interval, names, overwrite, subjects, forget
         As in `import_scans`. The named `subjects` may be given settings of their own.
 

@@ -26,6 +26,8 @@ from distalign.store.location import Location
 from distalign.store.writing import SubjectWriter
 from distalign.verbs.import_.settings import ImportSettings
 from distalign.verbs.import_.sources import find_subjects
+from distalign.verbs.signal_settings import SignalSettings
+from distalign.verbs.signal_sources import with_signals
 from distalign.verbs.stack.needs import stack_needs
 from distalign.verbs.stack.panel import PANEL
 from distalign.verbs.stack.result import Pixels, lazy_pixels, outcome_of
@@ -39,12 +41,14 @@ def run(
     output: Place | None,
     listener: Listener,
     settings: StackSettings,
+    signal: SignalSettings,
     options: ImportSettings,
     how: CohortSettings,
 ) -> dict[str, Outcome]:
     """Stack every subject into a store. Without one, each outcome's value is its lazy result."""
     store = None if output is None else Location.of(output)
-    sources = find_subjects(given, store, listener, options)
+    found = find_subjects(given, store, listener, options, signal.folders())
+    sources = with_signals(found, store, signal, listener, how.subjects, options.names)
     cohort = Run(sources, store, RESULTS, settings, how, listener, options.names)
     with cohort.jobs() as jobs:
         for job in jobs:
