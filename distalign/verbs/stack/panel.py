@@ -11,6 +11,7 @@ from distalign.manifold.sampling import evenly_spaced
 from distalign.reporting.page import Panel
 from distalign.reporting.sprites import numbers, sprite
 from distalign.verbs.stack.cut_view import cut_view
+from distalign.verbs.subject_result import FIGURES
 
 _MOST_VOLUMES = 40
 _MOST_POINTS = 1500
@@ -56,7 +57,16 @@ def _data(result: xr.Dataset) -> dict[str, Any]:
         "weight": numbers(result["weight"].values),
         "still": result["still"].values.tolist(),
         "missing": [np.flatnonzero(row).tolist() for row in result["missing"].values[order]],
+        "blank": bool((result["source"].values < 0).any()),  # as older stores left such slices
+        "farthest": _farthest_mm(result),
     }
+
+
+def _farthest_mm(result: xr.Dataset) -> float | None:
+    """How far the frames given for missing states are from them at most, if the store says."""
+    if "missing_mm" not in result:
+        return None
+    return round(float(result["missing_mm"].values[result["missing"].values].max(initial=0)), 1)
 
 
 def _one_breath(result: xr.Dataset) -> np.ndarray:
@@ -82,4 +92,4 @@ def _signal(result: xr.Dataset) -> dict[str, Any]:
     }
 
 
-PANEL = Panel("results", _data, __package__)
+PANEL = Panel("results", _data, __package__, tuple(FIGURES))
