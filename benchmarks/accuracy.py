@@ -17,7 +17,9 @@ from benchmarks.ablation import STEPS, without
 from benchmarks.population import real_parts, varied
 from benchmarks.tables import geometric_mean, show
 from distalign.breathing.all_pairs import describe, match_batch
-from distalign.breathing.analysis import SliceAnalysis, analyse
+from distalign.breathing.analysis import analyse
+from distalign.breathing.exclusion import left_out_beforehand
+from distalign.breathing.review import Reviewed, review
 from distalign.breathing.state import BreathingState, breathing_state
 from distalign.data.stack import Stack
 from distalign.engine.thread_limits import single_threaded
@@ -46,21 +48,22 @@ TRAITS: dict[str, dict[str, Any]] = {
 }
 
 
-def analysed(subject: xr.Dataset, method: str = "auto") -> tuple[list[SliceAnalysis], Stack]:
+def analysed(subject: xr.Dataset, method: str = "auto") -> tuple[Reviewed, Stack]:
     """The analysis of each slice, and the stack that they are of."""
     scan, settings = stack_of(subject), StackSettings(method=method)
+    left_out = left_out_beforehand(scan, settings)
     analyses = [
-        analyse(pixels, scan.valid[number], number, scan.affine, settings)
+        analyse(pixels, left_out[number], number, scan.affine, settings)
         for number, pixels in enumerate(subject["image"].values)
     ]
-    return analyses, scan
+    return review(analyses, left_out, scan, settings), scan
 
 
-def solved(analyses: list[SliceAnalysis], scan: Stack, method: str = "auto") -> BreathingState:
+def solved(reviewed: Reviewed, scan: Stack, method: str = "auto") -> BreathingState:
     """The breathing state by one method."""
     settings = StackSettings(method=method)
-    links = [match_batch(describe(analyses, settings), 0, 1, settings)]
-    return breathing_state(analyses, links, scan, settings)
+    links = [match_batch(describe(reviewed, settings), 0, 1, settings)]
+    return breathing_state(reviewed, links, scan, settings)
 
 
 def _scanned(options: dict[str, Any]) -> tuple[Any, xr.Dataset]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from distalign.breathing import paper
-from distalign.breathing.analysis import SliceAnalysis
+from distalign.breathing.review import Reviewed
 from distalign.breathing.settings import StateSettings
 from distalign.manifold.matching import Links
 
@@ -22,8 +21,9 @@ class Described:
     frames: list[np.ndarray]
 
 
-def describe(analyses: Sequence[SliceAnalysis], settings: StateSettings) -> Described:
+def describe(reviewed: Reviewed, settings: StateSettings) -> Described:
     """All that matching needs, which is far less than the analyses hold."""
+    analyses = reviewed.analyses
     graphs = [a.moving.graph for a in analyses if a.moving and a.moving.graph]
     signatures = paper.signatures(graphs, settings) if graphs else []
     return Described(signatures, [a.frames for a in analyses if a.moving])

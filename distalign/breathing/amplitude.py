@@ -1,118 +1,67 @@
-"""From any method's estimate to each frame's amplitude in mm, its direction and its confidence."""
+"""From any method's state to each frame's amplitude in mm, and its direction."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import erf
 
-from distalign.breathing.signals import (
-    PerSlice,
-    breath_limits,
-    correlation,
-    linear_fit,
-    standardised,
-)
+from distalign.breathing.domes import Domes, dome_descents
+from distalign.breathing.estimate import Estimate
+from distalign.breathing.signals import PerSlice, breath_limits, linear_fit
 from distalign.breathing.slice_set import STILL, SliceSet
-from distalign.breathing.timeline import VerifiedTimes, verify_times
+from distalign.breathing.timeline import VerifiedTimes
 from distalign.manifold.nearest import nearest_points
 
-_TOLERANCE = 0.1  # of a breath: by definition, confidence is the chance of an error below this
 # Empirical, from development on phantoms and cines.
-VISIBLE_MM = 0.2  # the least standard deviation of head-foot motion that is believed
 _HEAD_FOOT_SHARE = 0.4  # of all motion, above which it is called head-foot
-_DIAPHRAGM_SLICES = 5  # the one slice in this many that moves most holds the diaphragm
-_LEAST_ERROR, _LEAST_SD = 0.05, 0.3  # of an estimate's amplitudes
-_SAME_SIGNAL = 0.97  # the correlation above which head-foot motion is averaged into amplitude
-_OUTLYING_RESIDUAL = 3  # times the median residual of the slice's PCA
+_MOVING_MOST = 5  # where no dome shows, the one slice in this many that moves most stands for it
+_LEAST_SD = 0.3  # of an estimate's amplitudes
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """What a method gives."""
+class Scale:
+    """What an estimate's amplitudes mean in the body."""
 
-    state: PerSlice  # (frame, component)
-    amplitude: PerSlice  # (frame,), on one scale of about unit standard deviation
-    error: PerSlice  # (frame,), the standard error of that amplitude
-    linked: bool = False  # whether time gives a state even to frames that show no motion
+    mm_per_unit: float
+    exhaled: float  # the amplitude of end-exhale
+    breath: float  # an ordinary breath's
+    head_foot: bool  # false where the main motion is in another direction, as in a heart
+    domes: Domes
 
+    def mm(self, amplitude: PerSlice) -> PerSlice:
+        """From end-exhale."""
+        return [self.mm_per_unit * (own - self.exhaled) for own in amplitude]
 
-@dataclass(frozen=True)
-class Amplitudes:
-    """Fields of `BreathingState`, which describes them, for the moving slices only."""
-
-    mm: PerSlice
-    direction: PerSlice
-    confidence: PerSlice
-    still: np.ndarray
-    known: np.ndarray
-    variance_share: np.ndarray
-    breath_mm: float
-    head_foot: bool
-    times: VerifiedTimes | None
+    def breath_mm(self, mm_per_unit: float | None) -> float | None:
+        """How far something that moves at this rate goes in an ordinary breath."""
+        return None if mm_per_unit is None else mm_per_unit * self.breath
 
 
-def from_reference(slices: SliceSet, states: PerSlice, reference: int) -> Estimate:
-    """Amplitude for a method that gives only states: what moving slice `reference` shows there."""
-    own = slices.slices[reference]
-    shown = own.footward if own.footward.std() > VISIBLE_MM else own.appearance.scores[:, 0]
-    amplitude = [standardised(shown)[nearest_points(state, states[reference])] for state in states]
-    error = []
-    for z, other in zip(amplitude, slices.slices, strict=True):
-        squares = (standardised(z) - standardised(other.footward)) ** 2
-        error.append(np.sqrt((squares + squares.mean()) / 2) + _LEAST_ERROR)
-    return Estimate(states, amplitude, error)
-
-
-def in_millimetres(slices: SliceSet, estimate: Estimate) -> Amplitudes:
-    """Scale an estimate by the motion of the slices that move most, which is the diaphragm's."""
+def scale_of(slices: SliceSet, estimate: Estimate, known: np.ndarray) -> Scale:
+    """The scale of the dome that moves more. The (slice,) `known` amplitudes make the breath."""
     amplitude = estimate.amplitude
-    reliability = slices.reliability(amplitude)
-    clear = (reliability > STILL) | (reliability == reliability.max())
-    known = clear | estimate.linked
-    deviation = np.array([z.std() for z in amplitude]) + 1e-9
-    per_unit = (reliability > STILL) / np.maximum(deviation, _LEAST_SD)
-    footward = _of_the_diaphragm(slices.footward_mm(amplitude) * per_unit)
-    motion = _of_the_diaphragm(slices.motion_mm(amplitude) * per_unit)
-    head_foot = footward > _HEAD_FOOT_SHARE * motion
-    scale = footward if head_foot else motion
-    if head_foot:
-        amplitude = list(map(_averaged, amplitude, (own.footward for own in slices.slices)))
     low, high = breath_limits([amplitude[n] for n in np.flatnonzero(known)])
-    confidence = []
-    for own, error in zip(slices.slices, estimate.error, strict=True):
-        # A frame that the slice's components do not describe may be anything.
-        residual = own.appearance.residual
-        excess = np.maximum(residual / (_OUTLYING_RESIDUAL * np.median(residual) + 1e-12), 1)
-        confidence.append(erf(_TOLERANCE * (high - low) / (np.sqrt(2 * excess) * error + 1e-9)))
-    times = verify_times(slices.times, amplitude, known.astype(float))
-    variance = clear * [own.appearance.denoised.var(axis=0).sum() for own in slices.slices]
-    return Amplitudes(
-        mm=[scale * (z - low) for z in amplitude],
-        direction=_direction(estimate.state, times, known),
-        confidence=confidence,
-        still=reliability <= STILL,
-        known=known,
-        variance_share=variance / variance.sum(),
-        breath_mm=float(scale * (high - low)),
-        head_foot=head_foot,
-        times=times,
+    domes = dome_descents(slices, amplitude) if estimate.head_foot else Domes()
+    if domes.greater is not None and domes.greater > 0:
+        return Scale(domes.greater, float(low), float(high - low), True, domes)
+    deviation = np.maximum([z.std() for z in amplitude], _LEAST_SD)
+    per_unit = (slices.reliability(amplitude) > STILL) / deviation
+    footward = _of_those_moving_most(slices.footward_mm(amplitude) * per_unit)
+    motion = _of_those_moving_most(slices.motion_mm(amplitude) * per_unit)
+    head_foot = estimate.head_foot and footward > _HEAD_FOOT_SHARE * motion
+    return Scale(
+        footward if head_foot else motion, float(low), float(high - low), head_foot, Domes()
     )
 
 
-def _averaged(amplitude: np.ndarray, footward: np.ndarray) -> np.ndarray:
-    """Where a slice's own motion agrees, it halves what amplitude picked up of other motions."""
-    if correlation(amplitude, footward) < _SAME_SIGNAL:
-        return amplitude
-    return (amplitude + amplitude.mean() + amplitude.std() * standardised(footward)) / 2
+def from_reference(states: PerSlice, amplitude: np.ndarray, reference: int) -> PerSlice:
+    """Amplitudes for a method that gives only states: the `reference` slice's, at each state."""
+    return [amplitude[nearest_points(state, states[reference])] for state in states]
 
 
-def _of_the_diaphragm(values: np.ndarray) -> float:
-    return float(np.sort(values)[-max(1, len(values) // _DIAPHRAGM_SLICES) :].mean())
-
-
-def _direction(states: PerSlice, times: VerifiedTimes | None, known: np.ndarray) -> PerSlice:
+def directions(states: PerSlice, times: VerifiedTimes | None, known: np.ndarray) -> PerSlice:
+    """1 for each frame that is inhaling, -1 exhaling, and 0 where that is not known."""
     if times is None:
         return [np.zeros(len(state)) for state in states]
     rate = times.rate
@@ -120,3 +69,7 @@ def _direction(states: PerSlice, times: VerifiedTimes | None, known: np.ndarray)
         # Frames a heartbeat apart give a rough slope; what the state shows of it refines that.
         rate = rate + linear_fit(np.concatenate(states), rate)
     return times.timeline.split(np.sign(rate) * known[times.timeline.slice_of])
+
+
+def _of_those_moving_most(values: np.ndarray) -> float:
+    return float(np.sort(values)[-max(1, len(values) // _MOVING_MOST) :].mean())

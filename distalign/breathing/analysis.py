@@ -12,7 +12,6 @@ from distalign.breathing.paper import SliceGraph, slice_graph
 from distalign.breathing.settings import StateSettings
 from distalign.data.digests import checksum
 from distalign.data.geometry import FEET, along, spacing
-from distalign.errors import DataError
 from distalign.manifold import PAPER_METHODS
 from distalign.manifold.signs import skewness_sign
 from distalign.motion.appearance import (
@@ -21,16 +20,19 @@ from distalign.motion.appearance import (
     brightness,
     principal_components,
     shrink_factor,
-    shrunk,
     without_flicker,
 )
 from distalign.motion.registration import Registration, linearised, register
+from distalign.screening.frames import screen
+from distalign.screening.reasons import LeftOut
+from distalign.screening.slow_change import SlowChange
 
 # Empirical, from development on phantoms and cines.
 _SIGMA, _TISSUE_SIGMA = 0.8, 2.0  # smoothing, in thumbnail pixels
 _LEAST_CHANGE = 1e-4  # of the mean image's brightness
 _TISSUE_LEVEL = 0.1  # of the mean image's range; flow in the air below it is noise
 _EXHALED_QUANTILE = 0.2
+_SQUARES = 10  # along the shorter side
 _STRIDE = 3  # pixels between the motion vectors that are sampled
 
 
@@ -38,7 +40,11 @@ _STRIDE = 3  # pixels between the motion vectors that are sampled
 class MovingSlice:
     """What changes in a slice. `frame` runs over its usable frames."""
 
+    level: float  # the brightness that is 1 in its pictures
     appearance: Appearance
+    contrasts: (
+        np.ndarray
+    )  # (frame, component): the scores of half the pixels, less the other half's
     registration: Registration
     footward: np.ndarray  # (frame,), mm towards the feet of the edges that move
     flow_power: np.ndarray  # (mode, mode); c' P c is those edges' mean squared motion in mm
@@ -52,29 +58,42 @@ class MovingSlice:
 class SliceAnalysis:
     """One slice. `moving` is None if it is empty or all its frames are the same."""
 
-    frames: np.ndarray  # the numbers of the usable frames
+    left_out: np.ndarray  # (frame,), a `LeftOut` for each
+    change: SlowChange | None
+    level: float  # the root mean square of its mean picture
     moving: MovingSlice | None
     checksum: int  # of the pixels that were analysed
 
+    @property
+    def frames(self) -> np.ndarray:
+        """The numbers of the usable frames."""
+        return np.flatnonzero(self.left_out == LeftOut.KEPT)
+
 
 def analyse(
-    pixels: np.ndarray, valid: np.ndarray, number: int, affine: np.ndarray, settings: StateSettings
+    pixels: np.ndarray,
+    left_out: np.ndarray,
+    number: int,
+    affine: np.ndarray,
+    settings: StateSettings,
+    enhancing: bool = False,
 ) -> SliceAnalysis:
-    """Analyse slice `number`: (frame, row, col) pixels, of which the `valid` frames count."""
-    frames = np.flatnonzero(valid)
+    """Analyse slice `number`: (frame, row, col) pixels, less the frames that are `left_out`."""
+    screened = screen(pixels, left_out, number, affine, enhancing)
+    level = float(np.sqrt(np.mean(screened.thumbnails.mean(axis=0, dtype=np.float64) ** 2)))
+    images = blurred(screened.thumbnails / np.float32(level or 1), _SIGMA)
     factor = shrink_factor(*pixels.shape[1:])
-    images = _finite(shrunk(pixels if valid.all() else pixels[frames], factor), frames, number)
-    shows = np.ptp(images.reshape(len(images), -1), axis=1) > 0
-    if not shows.any():
-        return SliceAnalysis(frames, None, checksum(pixels))
-    if not shows.all():  # a blank frame is a lost one, and must never be stacked
-        frames, images = frames[shows], images[shows]
-    images /= np.sqrt(np.mean(images.mean(axis=0, dtype=np.float64) ** 2)) or 1
-    images = blurred(images, _SIGMA)
+    moving = None if screened.frozen else _moving(images, level, factor, affine, settings)
+    return SliceAnalysis(screened.left_out, screened.change, level, moving, checksum(pixels))
+
+
+def _moving(
+    images: np.ndarray, level: float, factor: int, affine: np.ndarray, settings: StateSettings
+) -> MovingSlice | None:
     gain = brightness(images)
     images /= gain[:, None, None]
     if np.ptp(images, axis=0).max() < _LEAST_CHANGE:
-        return SliceAnalysis(frames, None, checksum(pixels))
+        return None
 
     appearance = without_flicker(principal_components(images), gain)
     registration = register(images, appearance)
@@ -84,8 +103,10 @@ def analyse(
     weighted = (modes_mm * np.sqrt(registration.weights)).reshape(len(modes_mm), -1)
     linear_frames, gradient = linearised(images, registration)
     linear = without_flicker(principal_components(linear_frames, LINEAR_COMPONENTS), gain)
-    moving = MovingSlice(
+    return MovingSlice(
+        level,
         appearance,
+        _half_contrasts(images, appearance),
         registration,
         footward,
         flow_power=weighted @ weighted.T,
@@ -94,21 +115,14 @@ def analyse(
         diaphragm=track_diaphragm(images, footward, affine, factor),
         graph=slice_graph(images, settings) if settings.method in PAPER_METHODS else None,
     )
-    return SliceAnalysis(frames, moving, checksum(pixels))
 
 
-def _finite(images: np.ndarray, frames: np.ndarray, number: int) -> np.ndarray:
-    """Zero the pixels that are NaN throughout, as outside a mask; refuse any other NaN."""
-    if np.isfinite(images.sum()):
-        return images
-    bad = ~np.isfinite(images)
-    stray = (bad & ~bad.all(axis=0)).any(axis=(1, 2))
-    if stray.any() or bad.all():
-        raise DataError(
-            f"slice {number}, frame {frames[stray.argmax()]} holds NaN or infinite pixels; "
-            "repair it, or mark the frame false in `valid`"
-        )
-    return np.where(bad, 0, images)
+def _half_contrasts(images: np.ndarray, appearance: Appearance) -> np.ndarray:
+    """The halves are the black and the white squares of a chessboard."""
+    row, col = np.indices(images.shape[1:]) // max(min(images.shape[1:]) // _SQUARES, 1)
+    signed = appearance.modes * np.where((row + col) % 2, 1, -1).astype(np.float32)
+    scores = np.tensordot(images, signed, ((1, 2), (1, 2)))
+    return scores - scores.mean(axis=0)
 
 
 def _tissue(mean: np.ndarray) -> np.ndarray:

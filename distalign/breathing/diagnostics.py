@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.breathing.amplitude import Amplitudes, Estimate
 from distalign.breathing.signals import PerSlice, breath_limits, standardised
 from distalign.breathing.slice_set import SliceSet
-from distalign.breathing.timeline import Timeline
+from distalign.breathing.timeline import Timeline, VerifiedTimes
 from distalign.manifold.embedding import separation
 
 # Empirical, from the verdicts on phantoms.
@@ -27,7 +26,6 @@ _LEAST_MM = 1e-3
 class Diagnostics:
     """`docs/quality.md` says what each one means."""
 
-    confidence: float
     separation: float
     mirrored_slices: list[int]
     breaths_per_slice: float
@@ -35,18 +33,24 @@ class Diagnostics:
     lockstep: float
 
 
-def diagnose(slices: SliceSet, estimate: Estimate, found: Amplitudes) -> Diagnostics:
-    """Judge an estimate by the slices whose motion stands out from the noise."""
-    amplitude, clear = estimate.amplitude, np.flatnonzero(found.variance_share)
-    share, shown = found.variance_share[clear], [amplitude[n] for n in clear]
+def diagnose(
+    slices: SliceSet,
+    state: PerSlice,
+    amplitude: PerSlice,
+    variance_share: np.ndarray,
+    times: VerifiedTimes | None,
+    head_foot: bool,
+) -> Diagnostics:
+    """Judge a state by the slices whose motion stands out from the noise, and so has a share."""
+    clear = np.flatnonzero(variance_share)
+    share, shown = variance_share[clear], [amplitude[n] for n in clear]
     main = clear[share > _MAIN_SHARE * np.quantile(share, _MAIN_QUANTILE)]
-    timeline = found.times.timeline if found.times else None
+    timeline = times.timeline if times else None
     steps = _steps(amplitude, timeline, clear) if timeline and not timeline.interleaved() else None
     footward = slices.footward_mm(amplitude)
-    mirrored = found.head_foot & (footward < -_MIRRORED * np.abs(footward).max())
+    mirrored = head_foot & (footward < -_MIRRORED * np.abs(footward).max())
     return Diagnostics(
-        confidence=float(share @ [found.confidence[n].mean() for n in clear]),
-        separation=separation([state[:, :2] for state in estimate.state]),
+        separation=separation([own[:, :2] for own in state]),
         mirrored_slices=slices.numbers[mirrored].tolist(),
         breaths_per_slice=float(np.median([_breaths(z) for z in shown])),
         creep=_creep(shown, steps),

@@ -11,8 +11,15 @@ from distalign.breathing.settings import StateSettings
 from distalign.data.ranges import Range, frame_ranges, time_range
 from distalign.data.stack import Stack
 from distalign.errors import DataError
+from distalign.screening.reasons import LeftOut
 
 _ROUNDING_S = 1e-6  # so that a frame at 3 x 0.1 s lies in a range that ends at 0.3
+
+
+def left_out_beforehand(stack: Stack, settings: StateSettings) -> np.ndarray:
+    """A `LeftOut` for each (slice, frame), before any pixel is read."""
+    absent, unwanted = ~stack.valid, excluded(stack, settings)
+    return (absent * LeftOut.ABSENT + unwanted * LeftOut.EXCLUDED).astype(np.uint8)
 
 
 def excluded(stack: Stack, settings: StateSettings) -> np.ndarray:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse
 
 from distalign.breathing import couplings
-from distalign.breathing.amplitude import Estimate
 from distalign.breathing.signals import PerSlice, correlation
 from distalign.breathing.slice_set import STILL, SliceSet
 from distalign.breathing.state_space import fit_state_space
@@ -17,14 +18,23 @@ from distalign.manifold.projections import append_components, next_component, pr
 _COMPONENTS = 6
 _AMPLITUDE_ITERATIONS, _LEAST_ITERATIONS, _MOST_ITERATIONS = 5, 10, 30  # of EM
 _TICK_ITERATIONS = 30_000  # long scans pin the model down in fewer iterations
-_MODEL_ERROR = 0.03  # the share of the variance of the model's state that is error, at best
+_MODEL_ERROR = 0.015  # the share of the variance of the model's state that is error, at best
 _SHARED_FLOW, _SAME_FLOW, _SAME_AMPLITUDE = 0.5, 0.86, 0.7  # correlations
 _JUMP_RATIO, _JUMP_CHANCE = 2.6, 10  # over the median; the second is for few frames
 
 
+@dataclass(frozen=True)
+class Smoothed:
+    """What the state-space model makes of every frame."""
+
+    state: PerSlice  # (frame, component)
+    amplitude: PerSlice  # (frame,), of unit standard deviation over all slices
+    variance: PerSlice  # (frame,), of that amplitude
+
+
 def estimate(
     slices: SliceSet, timeline: Timeline, flow: sparse.bsr_array, main: np.ndarray
-) -> Estimate:
+) -> Smoothed:
     """Fit amplitude alone from the (slice, feature, 1) projection `main`, then the whole state."""
     features = [own.values for own in slices.features]
     coupling = flow + slices.weighted(couplings.by_time(slices.features, timeline, lags=1))
@@ -37,10 +47,10 @@ def estimate(
     start = slices.projected(_first_guess(slices, timeline, amplitude, flow))
     iterations = np.clip(_TICK_ITERATIONS // timeline.length, _LEAST_ITERATIONS, _MOST_ITERATIONS)
     whole = fit_state_space(features, start, timeline, iterations)
-    return Estimate(
+    return Smoothed(
         slices.in_image_metric(timeline.at_frames(whole.mean)),
         timeline.at_frames(amplitude),
-        timeline.at_frames(np.sqrt(alone.covariance[:, 0, 0]) / scale),
+        timeline.at_frames(alone.covariance[:, 0, 0] / scale**2),
     )
 
 
@@ -56,9 +66,7 @@ def _first_guess(
     powers = np.c_[bounded**2, bounded**3]
     projections = slices.no_projections()
     for signals in (amplitude[:, None], np.gradient(amplitude)[:, None], powers):
-        pairs = zip(slices.features, timeline.at_frames(signals), strict=True)
-        loadings = np.stack([own.whitened.T @ x / len(x) for own, x in pairs])
-        projections = append_components(projections, loadings)
+        projections = append_components(projections, slices.loadings(timeline.at_frames(signals)))
     coupling = flow + slices.weighted(couplings.by_time(slices.features, timeline, lags=2))
     while projections.shape[2] < _COMPONENTS:
         # A motion that neighbours plainly share, such as a heart's, is safer than time's guess.
@@ -79,7 +87,7 @@ def _neighbours_flows(slices: SliceSet, projection: np.ndarray) -> tuple[np.ndar
 
 
 def combined(
-    timed: Estimate,
+    timed: Smoothed,
     states: PerSlice,
     amplitude: PerSlice,
     slices: SliceSet,

@@ -12,6 +12,7 @@ from scipy import sparse
 from distalign.breathing.analysis import MovingSlice
 from distalign.breathing.features import FEATURES, FlowFeatures
 from distalign.breathing.signals import PerSlice, standardised
+from distalign.breathing.through_plane import footward_through, is_axial
 from distalign.manifold.projections import Couplings, joint_coupling
 
 STILL = 0.5  # the reliability up to which a slice shows more noise than signal
@@ -26,6 +27,15 @@ class SliceSet:
     numbers: np.ndarray  # their places among all slices
     weights: np.ndarray  # the paper's c
     times: PerSlice | None
+    affine: np.ndarray
+    factor: int  # pixels along each side of a thumbnail's pixel
+
+    @cached_property
+    def footward(self) -> PerSlice:
+        """Each slice's (frame,) mm towards the feet, within its plane or through it."""
+        if is_axial(self.affine) and len(self.slices) > 1:
+            return footward_through(self.slices, self.numbers, self.affine, self.factor)
+        return [own.footward for own in self.slices]
 
     @cached_property
     def features(self) -> list[FlowFeatures]:
@@ -42,6 +52,11 @@ class SliceSet:
     def projected(self, projections: np.ndarray) -> PerSlice:
         """Each slice's coordinates under (slice, feature, component) projections."""
         return [f.whitened @ p for f, p in zip(self.features, projections, strict=True)]
+
+    def loadings(self, signals: PerSlice) -> np.ndarray:
+        """The (slice, feature, ...) covariance of the whitened features with (frame, ...) signals."""
+        pairs = zip(self.features, signals, strict=True)
+        return np.stack([own.whitened.T @ x / len(x) for own, x in pairs])
 
     def responses(self, states: PerSlice) -> PerSlice:
         """Each slice's (component, image mode) change for a unit of each component."""
@@ -65,6 +80,13 @@ class SliceSet:
             fractions.append(own.appearance.signal_fraction((change**2).sum()))
         return np.array(fractions)
 
+    def change(self, signals: PerSlice) -> np.ndarray:
+        """(slice,) the squared change in the picture for each standard deviation of a signal."""
+        pairs = zip(self.slices, signals, strict=True)
+        return np.array(
+            [((own.level * _slope(x, own.appearance.denoised)) ** 2).sum() for own, x in pairs]
+        )
+
     def motion_mm(self, signals: PerSlice) -> np.ndarray:
         """(slice,) motion in any direction for each standard deviation of a (frame,) signal."""
         sizes = []
@@ -75,7 +97,7 @@ class SliceSet:
 
     def footward_mm(self, signals: PerSlice) -> np.ndarray:
         """(slice,) motion towards the feet for each standard deviation of a (frame,) signal."""
-        return np.array([_slope(x, s.footward) for x, s in zip(signals, self.slices, strict=True)])
+        return np.array(list(map(_slope, signals, self.footward)))
 
 
 def _slope(signal: np.ndarray, values: np.ndarray) -> np.ndarray:

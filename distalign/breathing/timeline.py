@@ -16,6 +16,11 @@ _SAME_INSTANT_S, _SAME_TICK = 1e-3, 0.2  # the second is a share of the interval
 _LEAST_INSTANTS, _LEAST_FRAMES = 8, 16
 _LEAST_PREDICTED, _DENSE_AUTOCORRELATION = 0.2, 0.8
 _SIMULTANEOUS_SHARE, _SIMULTANEOUS_ERROR = 0.1, 0.12  # of the frames; of their variances
+_PADDING, _BAND, _BAND_SHARE = (
+    4,
+    1.3,
+    0.25,
+)  # a band about a frequency; its least share of the power
 _FITTED_FREEDOM = 10  # the degrees of freedom charged for the fit, which is twice its terms
 
 
@@ -85,6 +90,23 @@ def verify_times(
     autocorrelation = np.nanmean(signal[1:] * signal[:-1]) / (np.nanmean(signal**2) + 1e-30)
     dense = autocorrelation > _DENSE_AUTOCORRELATION * np.sqrt(predicted)
     return VerifiedTimes(timeline, _slope(signal)[timeline.tick], bool(dense))
+
+
+def breathing_period(times: VerifiedTimes, amplitudes: PerSlice, known: np.ndarray) -> float | None:
+    """The seconds of a typical breath, by the periodogram of the (slice,) `known` amplitudes."""
+    timeline = times.timeline
+    signal = _by_tick(timeline, np.concatenate(amplitudes), known[timeline.slice_of] * 1.0)
+    size = _PADDING * len(signal)
+    cycles = np.fft.rfftfreq(size, timeline.interval_s)
+    # Weighting by frequency keeps drift from being taken for the breath.
+    power = np.abs(np.fft.rfft(np.nan_to_num(signal - np.nanmean(signal)), size)) ** 2 * cycles
+    total = np.r_[0, np.cumsum(power)]
+    low, high = (np.searchsorted(cycles, cycles * factor) for factor in (1 / _BAND, _BAND))
+    best = int((total[high] - total[low]).argmax())
+    band = slice(low[best], high[best])
+    if total[band.stop] - total[band.start] <= _BAND_SHARE * total[-1]:
+        return None
+    return float(np.average(1 / cycles[band], weights=power[band]))
 
 
 def timeline_of(times: Sequence[np.ndarray]) -> Timeline | None:

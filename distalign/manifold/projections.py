@@ -44,15 +44,22 @@ def orthonormal(matrices: np.ndarray) -> np.ndarray:
 
 
 def procrustes_ascent(
-    coupling: sparse.bsr_array, projections: np.ndarray, fixed: np.ndarray | None = None
+    coupling: sparse.bsr_array,
+    projections: np.ndarray,
+    fixed: np.ndarray | None = None,
+    anchor: np.ndarray | float = 0.0,
 ) -> np.ndarray:
     """Climb from `projections` to the nearest maximum, staying orthogonal to `fixed`.
 
-    Each step solves an orthogonal Procrustes problem for each dataset, with the others held.
+    Each step solves an orthogonal Procrustes problem for each dataset, with the others held. The
+    first component's inner product with the (dataset, feature) `anchor` is added to the objective.
     """
     for _ in range(_ITERATIONS):
-        gradient = coupling @ projections.reshape(-1, projections.shape[2])
-        wanted = _orthogonal_part(fixed, gradient.reshape(projections.shape))
+        gradient = (coupling @ projections.reshape(-1, projections.shape[2])).reshape(
+            projections.shape
+        )
+        gradient[..., 0] += anchor
+        wanted = _orthogonal_part(fixed, gradient)
         size = np.linalg.norm(wanted, axis=(1, 2), keepdims=True)
         inertia = _INERTIA * size / projections.shape[2]
         projections = orthonormal(wanted + (inertia + 1e-12) * projections)

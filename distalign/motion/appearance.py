@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -58,15 +59,33 @@ def shrink_factor(rows: int, cols: int) -> int:
 
 def shrunk(frames: np.ndarray, factor: int) -> np.ndarray:
     """Float32 means of `factor` x `factor` pixels; rows and columns left over are dropped."""
-    count, rows, cols = len(frames), frames.shape[1] // factor, frames.shape[2] // factor
-    small = np.empty((count, rows, cols), np.float32)
+    return np.concatenate([_block_means(batch, factor) for batch in _batches(frames, factor)])
+
+
+def shrunk_with_power(frames: np.ndarray, factor: int, block: int) -> tuple[np.ndarray, np.ndarray]:
+    """`shrunk`, and from the same pass the mean square of `block` x `block` pixels."""
+    rows, cols = (side // block for side in frames.shape[1:])
+    means, squares = [], []
+    for batch in _batches(frames, factor):
+        means.append(_block_means(batch, factor))
+        bands = batch[:, : rows * block, : cols * block].reshape(len(batch), rows, block, -1)
+        power = np.einsum("frbc,frbc->frc", bands, bands).reshape(-1, block)
+        squares.append(power @ np.full(block, block**-2, np.float32))
+    return np.concatenate(means), np.concatenate(squares).reshape(-1, rows, cols)
+
+
+def _batches(frames: np.ndarray, factor: int) -> Iterator[np.ndarray]:
+    rows, cols = (side // factor * factor for side in frames.shape[1:])
     step = max(1, _BATCH_PIXELS // frames[0].size)
-    for start in range(0, count, step):
-        batch = frames[start : start + step, : rows * factor, : cols * factor]
-        tall = batch.astype(np.float32, order="C").reshape(-1, cols * factor)
-        means = cv2.resize(tall, (cols, len(batch) * rows), interpolation=cv2.INTER_AREA)
-        small[start : start + step] = means.reshape(-1, rows, cols)
-    return small
+    for start in range(0, len(frames), step):
+        yield frames[start : start + step, :rows, :cols].astype(np.float32, order="C")
+
+
+def _block_means(batch: np.ndarray, factor: int) -> np.ndarray:
+    rows, cols = (side // factor for side in batch.shape[1:])
+    tall = batch.reshape(-1, batch.shape[2])
+    means = cv2.resize(tall, (cols, len(batch) * rows), interpolation=cv2.INTER_AREA)
+    return means.reshape(-1, rows, cols)
 
 
 def blurred(images: np.ndarray, sigma: float) -> np.ndarray:
@@ -86,7 +105,7 @@ def brightness(images: np.ndarray) -> np.ndarray:
     flat = images.reshape(len(images), -1)
     mean = flat.mean(axis=0)
     rough = np.sqrt(np.einsum("fp,fp->f", flat, flat))
-    if mean @ mean < _STEADY_POWER * np.mean(rough**2):
+    if mean @ mean <= _STEADY_POWER * np.mean(rough**2):
         return np.ones(len(flat), np.float32)
     change = flat - np.outer(rough / rough.mean(), mean)
     variance = np.einsum("fp,fp->p", change, change) / len(flat)

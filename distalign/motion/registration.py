@@ -91,7 +91,7 @@ def register(images: np.ndarray, appearance: Appearance) -> Registration:
     coefficients = (closeness**2 @ known / (closeness**2).sum(axis=1)[:, None]).astype(np.float32)
 
     # Gauss-Newton steps, with the anchor's gradient standing in for each warped frame's.
-    gradient = _gradient(anchor)
+    gradient = picture_gradient(anchor)
     jacobian = (modes.reshape(len(modes), 2, -1) * gradient.reshape(2, -1)).sum(axis=1)
     normal = (jacobian @ jacobian.T).astype(np.float64)
     damping = (_DAMPING * np.trace(normal) + 1e-12) * np.eye(len(normal))
@@ -117,10 +117,11 @@ def linearised(images: np.ndarray, registration: Registration) -> tuple[np.ndarr
         batch = slice(start, start + step)
         shifts = np.tensordot(coefficients[batch], registration.modes, 1)
         still[batch] = warped(images[batch], shifts)
-    gradient = _gradient(still.mean(axis=0))
+    gradient = picture_gradient(still.mean(axis=0))
     still -= np.tensordot(coefficients, (registration.modes * gradient).sum(axis=1), 1)
     return still, gradient
 
 
-def _gradient(image: np.ndarray) -> np.ndarray:
+def picture_gradient(image: np.ndarray) -> np.ndarray:
+    """The (2, row, col) central differences of a float32 picture."""
     return np.stack([cv2.Sobel(image, -1, *order, ksize=1) / 2 for order in ((0, 1), (1, 0))])

@@ -43,7 +43,7 @@ def measure(state: BreathingState, source: np.ndarray, affine: np.ndarray) -> Me
     # A bad join is worst in the middle, where it sets half of the volume against the other.
     on_one_side = np.cumsum(share)[:-1]
     harm = 4 * on_one_side * (1 - on_one_side) * (1 - np.array(joins))
-    heights = _diaphragm_heights(slices, picks, clear) if state.head_foot else {}
+    heights = _diaphragm_heights(slices, picks, clear) if state.scale.head_foot else {}
     steps = [correlation(heights[n], heights[n + 1]) for n in heights if n + 1 in heights]
     both_sides = len(heights) > 1 and abs(along(affine, LEFT)[0]) > _SAGITTAL
     weights = np.sqrt(share[1:] * share[:-1])

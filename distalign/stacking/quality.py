@@ -1,38 +1,62 @@
-"""A verdict on a result, with its reasons in plain words."""
+"""A verdict on a result, with its reasons in plain words.
+
+It rests on the estimated error of the amplitudes. The other findings are faults that are not errors
+of amplitude, or that would leave no trace in any data that could be held out.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from distalign.breathing.state import BreathingState
+from distalign.screening.reasons import LeftOut
+from distalign.stacking.error import error_mm
 from distalign.stacking.measures import Measures
 
 FAILED, DOUBTFUL, GOOD = VERDICTS = ("failed", "doubtful", "good")
 
+# Shares of a breath. The first lies between a tenth, which is good, and a fifth, which never is.
+GOOD_ERROR, _FAILED_ERROR = 0.13, 0.2
 # Empirical, from the verdicts on phantoms. `docs/quality.md` lists them.
-_FAILED_SEPARATION, _FAILED_MIRRORED_SHARE = 0.5, 0.25
 _FAILED_BREATH_MM, _LEAST_BREATH_MM = 1, 3
-_FAILED_AGREEMENT, _LEAST_AGREEMENT, _LEAST_JOIN = 0.3, 0.8, 0.55
-_LEAST_CORRELATION, _LEAST_CONFIDENCE, _LEAST_COMPLETENESS = 0.45, 0.76, 0.8
-_LEAST_BREATHS, _LEAST_UNTIMED_BREATHS, _MOST_CREEP = 1, 1.25, 0.1
+_LEAST_COMPLETENESS, _MOST_SPOILT, _LEAST_SIGNAL_CORRELATION = 0.8, 0.25, 0.6
+_MOST_CREEP, _FEW_BREATHS, _SEPARATED = 0.1, 1.25, 0.5
+
+Finding = tuple[str, str]  # a verdict and its reason
 
 
 def assess(
-    state: BreathingState, measures: Measures, missing: np.ndarray, binned: bool
+    state: BreathingState, measures: Measures, volumes: Mapping[str, np.ndarray]
 ) -> dict[str, Any]:
-    """The stored `quality`. `missing` is (volume, slice)."""
-    completeness = 1 - float(missing.mean())
-    findings = sorted(_findings(state, measures), key=lambda f: VERDICTS.index(f[0]))
-    if binned and completeness < _LEAST_COMPLETENESS:
+    """The stored `quality`, of the volumes that have these variables."""
+    error, completeness = error_mm(state, volumes["source"]), 1 - float(volumes["missing"].mean())
+    findings = [*_of_the_scan(state), *_of_the_state(state, error), *_of_the_signal(state)]
+    if "bin" in volumes and completeness < _LEAST_COMPLETENESS:
         reason = f"{1 - completeness:.0%} of the bins' slices were never seen; use fewer bins"
         findings.append((DOUBTFUL, reason))
+    findings.sort(key=lambda finding: VERDICTS.index(finding[0]))
+
+    scale, signal, share = state.scale, state.signal, state.variance_share
+    counts = np.bincount(state.left_out.ravel(), minlength=len(LeftOut)).tolist()
     values = {
+        "error_mm": error,
         "breath_mm": state.breath_mm,
+        "period_s": state.period_s,
+        "right_dome_mm": scale.breath_mm(scale.domes.right),
+        "left_dome_mm": scale.breath_mm(scale.domes.left),
+        "frames": sum(counts) - counts[LeftOut.ABSENT],
+        "frames_left_out": sum(counts) - counts[LeftOut.ABSENT] - counts[LeftOut.KEPT],
+        "left_out": {why.word: counts[why] for why in list(LeftOut)[2:] if counts[why]},
+        "movements": [movement.record() for movement in state.events.movements],
+        "dead_slices": state.dead,
+        "signal_correlation": signal.correlation if signal and signal.covered else None,
+        "signal_offset_s": signal.offset_s if signal and signal.certain else None,
         "moving_slices": int((~state.still).sum()),
+        "confidence": float(share @ np.nanmean(state.confidence, axis=1)),
         **asdict(measures),
         **asdict(state.diagnostics),
         "completeness": completeness,
@@ -41,48 +65,90 @@ def assess(
     return {
         "verdict": findings[0][0] if findings else GOOD,
         "reasons": [reason for _, reason in findings],
-        "motion": "head-foot" if state.head_foot else "in-plane",
+        "not_checked": list(_not_checked(state, measures)),
+        "motion": "head-foot" if scale.head_foot else "in-plane",
         "time": time,
         **{name: round(v, 3) if isinstance(v, float) else v for name, v in values.items()},
     }
 
 
-def _findings(state: BreathingState, measures: Measures) -> Iterator[tuple[str, str]]:
-    signs, moving = state.diagnostics, (~state.still).sum()
-    if signs.separation > _FAILED_SEPARATION:
-        yield FAILED, "the embedding tells slices apart instead of breathing states"
-        return
-    if moving < 2 or state.breath_mm < _FAILED_BREATH_MM:
+def _of_the_scan(state: BreathingState) -> Iterator[Finding]:
+    events = state.events
+    if not events.covered:
+        moved = f"moved by {', and by '.join(map(str, events.movements))}"
+        if all(movement.seen for movement in events.movements):
+            yield FAILED, f"the patient {moved}, and no posture covers all slices"
+        else:
+            yield DOUBTFUL, f"neighbouring slices do not line up: the patient seems to have {moved}"
+    if events.enhancement is not None:
+        remedy = "exclude the frames of the uptake and before it"
+        yield DOUBTFUL, f"the contrast changes during the scan, so volumes may mix it; {remedy}"
+    if state.dead:
+        yield DOUBTFUL, f"slice(s) {_listed(state.dead)} are blank or frozen inside the body"
+    spoilt = np.isin(state.left_out, (LeftOut.ARTEFACT, LeftOut.BLANK)).sum()
+    if (share := spoilt / (spoilt + state.valid.sum())) > _MOST_SPOILT:
+        yield DOUBTFUL, f"{share:.0%} of the frames have artefacts, so some may have been missed"
+
+
+def _of_the_state(state: BreathingState, error: float) -> Iterator[Finding]:
+    signs = state.diagnostics
+    if (~state.still).sum() < 2 or state.breath_mm < _FAILED_BREATH_MM:
         yield FAILED, "no motion stands out from the noise in two slices or more"
         return
     if state.breath_mm < _LEAST_BREATH_MM:
         yield DOUBTFUL, f"the motion is only {state.breath_mm:.1f} mm, and may not be breathing"
-    if signs.mirrored_slices:
-        numbers = ", ".join(map(str, signs.mirrored_slices))
-        many = len(signs.mirrored_slices) > _FAILED_MIRRORED_SHARE * moving
-        yield FAILED if many else DOUBTFUL, f"slice(s) {numbers} exhale while the others inhale"
-    for value, what in (
-        (measures.diaphragm_correlation, "the left and right diaphragm do not move together"),
-        (measures.smoothness, "the diaphragm is ragged from slice to slice"),
-    ):
-        if value is not None and value < _LEAST_CORRELATION:
-            yield FAILED if value < 0 else DOUBTFUL, f"{what} (correlation {value:.2f})"
-    if signs.confidence < _LEAST_CONFIDENCE:
-        yield (
-            DOUBTFUL,
-            f"the frames' amplitudes are uncertain (mean confidence {signs.confidence:.2f})",
-        )
+    if (share := error / state.breath_mm) > GOOD_ERROR:
+        reason = f"the slices of a volume are about {error:.1f} mm apart, {share:.0%} of a breath"
+        cause = next(_causes(state), "")
+        yield FAILED if share > _FAILED_ERROR else DOUBTFUL, reason + f": {cause}" * bool(cause)
     if signs.lockstep > 1:
         reason = "slices seem to have seen different parts of the breath"
         yield DOUBTFUL, f"{reason}, as when the scan keeps step with it"
-    if state.linked:
-        return  # the rest are ways in which images alone mislead
-    if measures.motion_agreement < _LEAST_AGREEMENT or measures.weakest_join < _LEAST_JOIN:
-        severity = FAILED if measures.motion_agreement < _FAILED_AGREEMENT else DOUBTFUL
-        yield severity, "neighbouring slices do not move together, so parts may be out of step"
-    if not state.head_foot:
+    if not (state.linked or state.scale.head_foot):
         yield DOUBTFUL, "nothing moves from head to foot to show which way each slice is going"
-    if signs.breaths_per_slice < (_LEAST_BREATHS if state.timed else _LEAST_UNTIMED_BREATHS):
-        yield DOUBTFUL, "each slice saw hardly one breath, so their amplitudes cannot be compared"
-    elif signs.creep > _MOST_CREEP:
+    if not state.linked and signs.creep > _MOST_CREEP:
         yield DOUBTFUL, "the amplitude drifts in every slice, so later slices may be shifted"
+
+
+def _causes(state: BreathingState) -> Iterator[str]:
+    """What may explain a large error, the likeliest first."""
+    signs = state.diagnostics
+    if signs.separation > _SEPARATED:
+        yield "the embedding tells slices apart instead of breathing states"
+    if signs.mirrored_slices:
+        yield f"slice(s) {_listed(signs.mirrored_slices)} exhale while the others inhale"
+    if signs.breaths_per_slice < _FEW_BREATHS:
+        yield "each slice saw hardly one breath"
+    if state.still.mean() > 0.5:
+        yield "most slices show more noise than motion"
+
+
+def _of_the_signal(state: BreathingState) -> Iterator[Finding]:
+    signal = state.signal
+    if signal and not signal.certain and signal.correlation < _LEAST_SIGNAL_CORRELATION:
+        yield DOUBTFUL, "the breathing signal fits the images at no offset; is it this scan's?"
+
+
+def _not_checked(state: BreathingState, measures: Measures) -> Iterator[str]:
+    """Each check that could not be made, and why."""
+    domes = state.scale.domes
+    if not state.events.screened:
+        yield "artefacts, posture and contrast: the slices have too few frames"
+    if domes.greater is None:
+        yield "the diaphragm: no dome was found, so `breath_mm` is the motion of other anatomy"
+    elif domes.right is None or domes.left is None:
+        yield "each dome's excursion: the stack does not show both"
+    if measures.diaphragm_correlation is None:
+        yield "the left dome against the right: it needs sagittal slices with a clear edge in both"
+    if measures.smoothness is None:
+        yield "the diaphragm from slice to slice: no two neighbours show its edge clearly"
+    if state.period_s is None:
+        yield "the period: " + (
+            "no rhythm stands out" if state.timed else "there are no usable times"
+        )
+    if state.signal and not state.signal.certain:
+        yield "the signal's offset: none stands out, so the signal was not used"
+
+
+def _listed(numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers))

@@ -57,7 +57,7 @@ def plan_volumes(
     stacked = around_reference(state, compensate, exclude_same_frame)
     volumes = in_bins(state, stack.time, bins, bin_by, compensate) if bins else stacked
     measures = measure(state, stacked.variables["source"], stack.affine)
-    quality = assess(state, measures, volumes.variables["missing"], bool(bins))
+    quality = assess(state, measures, volumes.variables)
     quality["repeats_needed"] = volumes.repeats_needed()
     cut = cut_through_motion(state.slices.values(), stack.affine, shrink_factor(*stack.shape[2:]))
     variables = state.variables | volumes.variables

@@ -19,6 +19,7 @@ from distalign.stacking import bins
 _SEEN = 0.15  # of a breath: a slice with no frame this near has missed the state
 _MIDDLE_SHARE = 0.15  # of the frames: those nearest the mean amplitude make mid-ventilation
 _REPEATS, _LEFT_MISSING = np.unique(np.r_[0, np.geomspace(1, 10_000, 200).round()]), 0.1
+_CONTRAST_WEIGHT = 10  # so that a tenth more brightness counts as one SD of the breath
 _PROJECTIONS = ("maximum", "minimum", "mid_ventilation")
 
 Renderer = Callable[[Any], np.ndarray]  # gives one slice of the volumes that it indexes
@@ -86,13 +87,13 @@ def around_reference(state: BreathingState, compensate: bool, exclude_same_frame
     """One volume for each frame of the reference slice, of every other slice's nearest frame."""
     reference, valid = state.reference, state.valid
     anchors = np.flatnonzero(valid[reference])
-    targets = state.coordinates[reference, anchors]
+    targets, points = state.coordinates[reference, anchors], _with_contrast(state)
     source = np.empty((len(anchors), len(valid)), np.int32)
-    for number, own in enumerate(state.coordinates):
+    for number, own in enumerate(points):
         frames = np.flatnonzero(valid[number])
         place = np.where(valid[number], np.cumsum(valid[number]) - 1, -1)  # among `frames`
         barred = place[anchors] if exclude_same_frame else None
-        source[:, number] = frames[nearest_points(targets, own[frames], barred)]
+        source[:, number] = frames[nearest_points(points[reference, anchors], own[frames], barred)]
     source[:, reference] = anchors  # even where a repeated frame ties with it
 
     wanted, near = state.amplitude[reference, anchors], _SEEN * state.breath_mm
@@ -108,6 +109,14 @@ def around_reference(state: BreathingState, compensate: bool, exclude_same_frame
     count = np.searchsorted(seen, wanted + near) - np.searchsorted(seen, wanted - near)
     chance = count / max(len(seen), 1)
     return Volumes(variables, state.coordinates, targets, None, chance, compensate)
+
+
+def _with_contrast(state: BreathingState) -> np.ndarray:
+    """The state, and if the contrast changes, the enhancement of each round of slices besides."""
+    if state.events.enhancement is None:
+        return state.coordinates
+    rounds = np.broadcast_to(np.median(state.events.enhancement, axis=0), state.valid.shape)
+    return np.dstack([state.coordinates, _CONTRAST_WEIGHT * rounds])
 
 
 def in_bins(

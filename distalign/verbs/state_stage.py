@@ -1,7 +1,8 @@
 """The stage that finds a stack's breathing state, as tasks that any verb can build on.
 
-A task for each slice reads its pixels and hands on small arrays. The paper's methods then match
-all pairs of slices, in batches. One last task aligns them.
+A task for each slice reads its pixels and hands on small arrays. One task reviews them together,
+and reads slices again only if something happened during the scan. The paper's methods then match all
+pairs of slices, in batches. One last task aligns them.
 """
 
 from __future__ import annotations
@@ -10,7 +11,9 @@ from dask.task_spec import TaskRef
 
 from distalign.breathing.all_pairs import describe, match_batch
 from distalign.breathing.analysis import analyse
+from distalign.breathing.exclusion import left_out_beforehand
 from distalign.breathing.limits import check_stackable
+from distalign.breathing.review import review
 from distalign.breathing.settings import StateSettings
 from distalign.breathing.state import breathing_state
 from distalign.data.stack import Stack
@@ -23,14 +26,16 @@ _MATCHED_CELLS = 3_000_000  # entries of U in one task: some 0.2 s of work
 def add_breathing_state(graph: Graph, stack: Stack, settings: StateSettings) -> TaskRef:
     """Add the stage to a graph; give the task whose value is the `BreathingState`."""
     check_stackable(stack, settings)
+    left_out = left_out_beforehand(stack, settings)
     analyses = [
-        graph.add(analyse, pixels, stack.valid[number], number, stack.affine, settings, counts=True)
+        graph.add(analyse, pixels, left_out[number], number, stack.affine, settings, counts=True)
         for number, pixels in graph.each_slice(stack)
     ]
+    reviewed = graph.add(review, analyses, left_out, stack, settings)
     links = []
     if settings.method in PAPER_METHODS:
         slices, frames = stack.shape[:2]
         batches = 1 + min((slices * frames) ** 2 // (2 * _MATCHED_CELLS), 4 * slices)
-        described = graph.add(describe, analyses, settings)
+        described = graph.add(describe, reviewed, settings)
         links = [graph.add(match_batch, described, k, batches, settings) for k in range(batches)]
-    return graph.add(breathing_state, analyses, links, stack.header(), settings)
+    return graph.add(breathing_state, reviewed, links, stack.header(), settings)

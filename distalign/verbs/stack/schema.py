@@ -1,7 +1,9 @@
 """What a results store holds."""
 
 from distalign.data.schema import EACH_FRAME, FRAME_VARIABLES, SIGNAL, Schema, Variable
+from distalign.screening.reasons import LeftOut
 
+_REASONS = ", ".join(f"{why.value} {why.word}" for why in LeftOut)
 _ONE_VOLUME = ("slice", "row", "col")
 _EACH_SLICE = ("volume", "slice")
 
@@ -24,6 +26,8 @@ RESULTS = Schema(
         "amplitude": Variable(EACH_FRAME, "breathing amplitude, rising on inhaling", "mm"),
         "direction": Variable(EACH_FRAME, "1 inhaling, -1 exhaling, 0 unknown"),
         "confidence": Variable(EACH_FRAME, "chance of an error below a tenth of a breath"),
+        "left_out": Variable(EACH_FRAME, f"why the frame was left out: {_REASONS}"),
+        "enhancement": Variable(EACH_FRAME, "rise in brightness since the slice's first frames"),
         "bin": Variable(EACH_FRAME, "bin of the frame, or -1"),
         "still": Variable(("slice",), "true where no motion stands out from the noise"),
         "weight": Variable(("slice",), "weight of the slice in the alignment"),

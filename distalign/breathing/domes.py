@@ -1,0 +1,117 @@
+"""How far each dome of the diaphragm moves, measured in the same way in every plane.
+
+Along a line from head to foot, a dome that descends by 1 mm replaces 1 mm of liver with lung. So
+the brightness lost along the line, over the contrast of the edge, is its descent. That is a sum,
+which needs neither thin slices nor slices that hold the line.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from distalign.breathing.signals import PerSlice
+from distalign.breathing.slice_set import SliceSet
+from distalign.data.geometry import FEET, LEFT, along, spacing
+from distalign.motion.appearance import shrunk
+
+_ORDINARY_SDS = 2.5  # frames beyond this would take the edge out of the sum's reach
+_LEAST_WIDTH_MM = 160.0  # of a chest whose two sides can be told apart
+# Empirical, from phantoms and real chests in four planes.
+_PIXEL_MM = 7.0  # all that finding the domes needs
+_EDGE_SIGMA_MM, _MOTION_SIGMA_MM, _REACH_MM = 8.0, 10.0, 25.0
+_LUNG = (
+    0.4,
+    0.6,
+)  # its brightness over the liver's: surely below the first, never above the second
+_STRONG_QUANTILE, _STRONG_SHARE, _CENTRAL_SHARE = 0.97, 0.5, 0.3
+_LEAST_LINES, _LEAST_CONTRAST = 4, 0.25  # the second is a share of the tissue's brightness
+
+
+@dataclass(frozen=True)
+class Domes:
+    """The mm of descent for a unit of amplitude. None is for what the stack does not show."""
+
+    greater: float | None = None  # of the two, or of the one whose side is not known
+    right: float | None = None
+    left: float | None = None
+
+
+def dome_descents(slices: SliceSet, amplitude: PerSlice) -> Domes:
+    """Find the edges with lung above them that the amplitude moves, and measure them."""
+    mean, change, steps = _volumes(slices, amplitude)
+    cosines = along(slices.affine, FEET)
+    axis = int(np.abs(cosines).argmax())
+    leftward = np.tensordot(along(slices.affine, LEFT) * steps, np.indices(mean.shape), 1)
+    mean, change, leftward = (
+        np.moveaxis(volume, axis, 0)[:: 1 if cosines[axis] > 0 else -1]
+        for volume in (mean, change, leftward)
+    )
+    steps = np.r_[steps[axis], np.delete(steps, axis)]
+    if len(mean) < 3 or not mean.any():
+        return Domes()
+    rise, loss = np.diff(mean, axis=0), -(change[1:] + change[:-1]) / 2 * steps[0]
+    height, strength = _edges(mean, rise, loss, steps)
+
+    reach = max(_REACH_MM / steps[0], 1)
+    window = np.clip(reach + 1 - np.abs(np.arange(len(rise))[:, None, None] - height), 0, 1)
+    contrast, lost = ((window * one).sum(axis=0) for one in (rise, loss))
+    tissue = (mean**2).sum() / np.abs(mean).sum()
+    found = strength > _STRONG_SHARE * np.quantile(strength, _STRONG_QUANTILE)
+    found &= contrast > _LEAST_CONTRAST * tissue
+
+    def descent(lines: np.ndarray) -> float | None:
+        if lines.sum() < _LEAST_LINES:
+            return None
+        return float(lost[lines].sum() / contrast[lines].sum() * abs(cosines[axis]))
+
+    side = np.take_along_axis(leftward, height[None], 0)[0] - np.average(
+        leftward, weights=abs(mean)
+    )
+    if not found.any() or np.ptp(side[found]) < _LEAST_WIDTH_MM:
+        return Domes(descent(found))
+    central = _CENTRAL_SHARE * np.quantile(np.abs(side[found]), _STRONG_QUANTILE)  # the heart's
+    right, left = descent(found & (side < -central)), descent(found & (side > central))
+    return Domes(max(filter(None, (right, left)), key=abs, default=None), right, left)
+
+
+def _volumes(slices: SliceSet, amplitude: PerSlice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The (slice, row, col) mean, its change for a unit of amplitude, and their steps in mm."""
+    joint, pictures = np.concatenate(amplitude), []
+    for own, values in zip(slices.slices, amplitude, strict=True):
+        used = np.abs(values - joint.mean()) <= _ORDINARY_SDS * joint.std()
+        used |= used.sum() < len(used) / 2
+        scores, centred = own.appearance.scores[used], values[used] - values[used].mean()
+        # A slice that saw little of the breath says little of its change.
+        slope = centred @ scores / max(centred @ centred, len(centred) * joint.var() / 10, 1e-30)
+        both = np.tensordot(np.float32([scores.mean(axis=0), slope]), own.appearance.modes, 1)
+        both[0] += own.appearance.mean
+        pictures.append(own.level * both)
+    steps = spacing(slices.affine) * [1, slices.factor, slices.factor]
+    factor = int(np.clip(round(_PIXEL_MM / steps[1:].max()), 1, max(min(both.shape[1:]) // 8, 1)))
+    small = np.stack([shrunk(both, factor) for both in pictures], axis=1)
+    # A slice that shows nothing is given its nearest neighbour's picture.
+    span = np.arange(slices.numbers[0], slices.numbers[-1] + 1)
+    mean, change = small[:, np.abs(span[:, None] - slices.numbers).argmin(axis=1)]
+    return mean, change, steps * [1, factor, factor]
+
+
+def _edges(
+    mean: np.ndarray, rise: np.ndarray, loss: np.ndarray, steps: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each line along the first axis, the place and strength of its best edge under lung."""
+    sigma = max(_EDGE_SIGMA_MM / steps[0], 0.6)
+
+    def smooth(volume: np.ndarray, across_mm: float) -> np.ndarray:
+        return ndimage.gaussian_filter(volume, (sigma, *across_mm / steps[1:]), truncate=2.5)
+
+    level, places = smooth(mean[1:] + mean[:-1], 0), np.arange(len(rise))
+    above, below = (level[np.clip(places + k * round(2 * sigma), 0, places[-1])] for k in (-1, 1))
+    lung = np.interp(above / np.maximum(below, 1e-12), _LUNG, (1, 0))
+    motion = np.maximum(smooth(loss, _MOTION_SIGMA_MM), 0)
+    most = _STRONG_SHARE * np.quantile(motion.max(axis=0), _STRONG_QUANTILE) + 1e-30
+    # Among edges that move at all the sharpest is taken, or the sum would favour chance changes.
+    strength = np.maximum(smooth(rise, 0), 0) * lung * np.sqrt(np.minimum(motion / most, 1))
+    return strength.argmax(axis=0), strength.max(axis=0)

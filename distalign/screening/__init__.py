@@ -1,0 +1,1 @@
+"""Which frames may be stacked: artefacts, bulk motion and changing contrast."""

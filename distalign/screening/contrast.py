@@ -1,0 +1,60 @@
+"""Changing contrast, as in a dynamic contrast-enhanced (DCE) scan: finding it, and undoing it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from distalign.motion.appearance import blurred
+from distalign.screening.robust import centre_and_sd, quick_variance
+from distalign.screening.slow_change import SlowChange, steadiness
+
+# Empirical, from development on phantoms and cines. Levels are logs of brightness.
+_SETTLING, _MOST_SETTLING = 0.2, 6  # a share and a count of first frames, before the steady state
+_PARTS, _LEAST_PART = 4, 3
+_SHARED_CHANGE, _LONE_CHANGE, _SDS = 0.04, 0.08, 4.0
+_RUN, _RUN_SDS = 4, 2.5  # slices
+_SIGMA = 3.0  # thumbnail pixels
+_DARK = 0.1  # of the slice's brightness; darker pixels say nothing of a gain
+
+
+def contrast_changes(levels: Sequence[np.ndarray]) -> bool:
+    """Whether slices grow brighter or darker: most at once, or a few neighbours in their turn.
+
+    `levels` holds each slice's (frame,) log brightness.
+    """
+    settled = [own[min(int(_SETTLING * len(own)), _MOST_SETTLING) :] for own in levels]
+    settled = [own for own in settled if len(own) >= _PARTS * _LEAST_PART]
+    if not settled:
+        return False
+    courses = np.array([[np.median(x) for x in np.array_split(own, _PARTS)] for own in settled])
+    courses -= courses.mean(axis=1, keepdims=True)
+    sd = np.sqrt([quick_variance(own, ramps=True) for own in settled])
+    shared = np.median(courses, axis=0)
+    if np.ptp(shared) > _SHARED_CHANGE + _SDS * centre_and_sd(courses - shared)[1] / np.sqrt(
+        len(sd)
+    ):
+        return True
+    if (np.ptp(courses, axis=1) > _LONE_CHANGE + _SDS * sd).any():
+        return True
+    # Slices taken one after another each see a part of the uptake.
+    rises, run = (courses - shared)[:, -1] - (courses - shared)[:, 0], np.ones(_RUN)
+    chance = np.sqrt(np.convolve(sd**2, run))
+    return bool((np.convolve(rises, run) > _LONE_CHANGE + _RUN_SDS * chance).any())
+
+
+def enhancement(change: SlowChange) -> np.ndarray:
+    """(frame,) the share by which steady tissue is brighter than in the slice's first frames."""
+    level = median_filter(change.level, _LEAST_PART, mode="nearest")
+    return np.expm1(level - np.median(level[:_LEAST_PART]))
+
+
+def local_gain(images: np.ndarray) -> np.ndarray:
+    """The (frame, row, col) smooth gain of images over their mean, judged on steady pixels."""
+    mean = images.mean(axis=0)
+    weights = steadiness(images) * mean
+    prior = _DARK**2 * blurred(steadiness(images), _SIGMA)
+    gain = (blurred(images * weights, _SIGMA) + prior) / (blurred(mean * weights, _SIGMA) + prior)
+    return np.maximum(gain, _DARK)

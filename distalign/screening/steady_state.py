@@ -1,0 +1,40 @@
+"""Frames of the wrong brightness, above all those before the magnetisation's steady state."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from distalign.screening.robust import centre_and_sd
+
+# Empirical, from phantoms and cines. All but the first are logs of brightness.
+_SDS = 3.5
+_AT_THE_START, _ANYWHERE = 0.05, 0.3
+_MOST_SETTLING_SHARE = 0.25  # of a slice's frames
+
+
+def unsteady(gain: np.ndarray) -> np.ndarray:
+    """(frame,) whether each is far too bright or dark, or is one of a start that is at all so."""
+    centre, sd = centre_and_sd(np.log(gain))
+    deviation = np.abs(np.log(gain) - centre)
+    return _leading(deviation, sd) | (deviation > _ANYWHERE)
+
+
+def settling(levels: Sequence[np.ndarray]) -> int:
+    """How many first frames differ in most slices, which shows even where flicker hides it in each.
+
+    `levels` holds each slice's (frame,) log brightness.
+    """
+    if not levels:
+        return 0
+    most = int(_MOST_SETTLING_SHARE * min(map(len, levels)))
+    starts = np.array([own[:most] - np.median(own[most : 2 * most + 1]) for own in levels])
+    shared = np.median(starts, axis=0)
+    return int(
+        _leading(np.abs(shared), centre_and_sd(starts - shared)[1] / np.sqrt(len(levels))).sum()
+    )
+
+
+def _leading(deviation: np.ndarray, sd: float) -> np.ndarray:
+    return np.logical_and.accumulate(deviation > max(_SDS * sd, _AT_THE_START))
