@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from distalign.breathing.signals import PerSlice, breath_limits, standardised
-from distalign.breathing.slice_set import SliceSet
+from distalign.breathing.slice_set import SliceSet, main_slices
 from distalign.breathing.timeline import Timeline, VerifiedTimes
 from distalign.manifold.embedding import separation
 
@@ -16,7 +16,6 @@ _MIRRORED = 0.4  # of the greatest motion of any slice
 _UNBROKEN = 0.1  # breaths for each frame, below which frames look like one series
 _EXHALED_QUANTILE = 0.1
 _LEAST_SHIFTS, _STANDARD_ERRORS = 4, 3.5  # for a mean shift to be more than chance
-_MAIN_SHARE, _MAIN_QUANTILE = 0.1, 0.8  # a main slice has this share of that quantile's variance
 _LEAST_MAIN_SLICES, _LOCKSTEP_AUTOCORRELATION = 5, 0.3
 _SKEWNESS_SD, _LOG_MOTION_SD = 0.5, 0.3  # between slices, at which `lockstep` is 1
 _LEAST_MM = 1e-3
@@ -43,8 +42,7 @@ def diagnose(
 ) -> Diagnostics:
     """Judge a state by the slices whose motion stands out from the noise, and so has a share."""
     clear = np.flatnonzero(variance_share)
-    share, shown = variance_share[clear], [amplitude[n] for n in clear]
-    main = clear[share > _MAIN_SHARE * np.quantile(share, _MAIN_QUANTILE)]
+    shown, main = [amplitude[n] for n in clear], main_slices(variance_share)
     timeline = times.timeline if times else None
     steps = _steps(amplitude, timeline, clear) if timeline and not timeline.interleaved() else None
     footward = slices.footward_mm(amplitude)

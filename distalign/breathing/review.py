@@ -61,8 +61,8 @@ def review(
 
     for number, frames in posture.away.items():
         slices.left_out[number, frames] = LeftOut.POSTURE
-    unsettled = settling([own.level for own in changes.values()])
-    for number, own in changes.items():
+    unsettled = settling([own.level for own in acquired.values()])
+    for number, own in acquired.items():
         slices.left_out[number, own.frames[:unsettled]] = LeftOut.BRIGHTNESS
     revised = {
         number

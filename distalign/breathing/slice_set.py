@@ -16,6 +16,7 @@ from distalign.breathing.through_plane import footward_through, is_axial
 from distalign.manifold.projections import Couplings, joint_coupling
 
 STILL = 0.5  # the reliability up to which a slice shows more noise than signal
+_MAIN_SHARE, _MAIN_QUANTILE = 0.1, 0.8  # empirical; a main slice has this share of that quantile
 _RIDGE = 0.01  # empirical; of the variance of a component of the state
 
 
@@ -25,6 +26,7 @@ class SliceSet:
 
     slices: Sequence[MovingSlice]
     numbers: np.ndarray  # their places among all slices
+    frames: PerSlice  # the numbers of their usable frames
     weights: np.ndarray  # the paper's c
     times: PerSlice | None
     affine: np.ndarray
@@ -54,7 +56,7 @@ class SliceSet:
         return [f.whitened @ p for f, p in zip(self.features, projections, strict=True)]
 
     def loadings(self, signals: PerSlice) -> np.ndarray:
-        """The (slice, feature, ...) covariance of the whitened features with (frame, ...) signals."""
+        """(slice, feature, ...) covariance of the whitened features with (frame, ...) signals."""
         pairs = zip(self.features, signals, strict=True)
         return np.stack([own.whitened.T @ x / len(x) for own, x in pairs])
 
@@ -98,6 +100,13 @@ class SliceSet:
     def footward_mm(self, signals: PerSlice) -> np.ndarray:
         """(slice,) motion towards the feet for each standard deviation of a (frame,) signal."""
         return np.array(list(map(_slope, signals, self.footward)))
+
+
+def main_slices(change: np.ndarray) -> np.ndarray:
+    """Which slices show the breath plainly, by their (slice,) change with it; 0 is for none."""
+    shown = change[change > 0]
+    least = _MAIN_SHARE * np.quantile(shown, _MAIN_QUANTILE) if len(shown) else 0
+    return np.flatnonzero(change > least)
 
 
 def _slope(signal: np.ndarray, values: np.ndarray) -> np.ndarray:

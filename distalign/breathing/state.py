@@ -140,8 +140,10 @@ def _moving_slices(analyses: Sequence[SliceAnalysis], weight: np.ndarray, stack:
             "every frame of each slice is the same picture, so there is nothing to sort"
         )
     numbers, factor = np.array(list(moving)), shrink_factor(*stack.shape[2:])
+    frames = [analyses[n].frames for n in numbers]
     times = None if stack.time is None else [stack.time[n, analyses[n].frames] for n in numbers]
-    return SliceSet(list(moving.values()), numbers, weight[numbers], times, stack.affine, factor)
+    slices = list(moving.values())
+    return SliceSet(slices, numbers, frames, weight[numbers], times, stack.affine, factor)
 
 
 def _estimate(slices: SliceSet, stack: Stack) -> tuple[Estimate, Agreement | None]:

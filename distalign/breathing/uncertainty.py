@@ -62,12 +62,12 @@ def noise_variances(slices: SliceSet, estimate: Estimate) -> np.ndarray:
     measured = _SHARED_ERROR * _between_halves(slices, own) * estimate.gains.mean[:, 0] ** 2
     unseen = (1 - slices.reliability(own)) ** 2
     # A slice whose anatomy rises while it is said to inhale has been given the wrong sign.
-    contrary = (1 - np.array(list(map(correlation, own, slices.footward)))) * plainness(slices)
-    variances = measured + whole * (unseen + estimate.head_foot * contrary**2)
+    plain = estimate.head_foot * plainness(slices)
+    contrary = (1 - np.array(list(map(correlation, own, slices.footward)))) * plain
+    variances = measured + whole * (unseen + contrary**2)
     if estimate.model_variance is None:
-        return np.minimum(
-            variances, whole * (1 + 3 * estimate.head_foot * plainness(slices) * (1 - unseen))
-        )
+        # A random frame is out by the whole variance, and a mirrored one by four times that.
+        return np.minimum(variances, whole * np.interp(plain * (1 - unseen), (0, 1), (1, 4)))
     modelled = np.array([variance.mean() for variance in estimate.model_variance])
     return np.minimum(variances, modelled + np.minimum(measured, modelled))
 

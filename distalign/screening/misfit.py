@@ -22,10 +22,11 @@ _MOST_SAMPLED, _BATCH = 48, 64  # frames that describe the slice, and that are j
 # Empirical, from clean phantoms and cines, with and without artefacts added.
 _MODES, _SIGMA, _LOCAL_SIGMA = 3, 0.8, 2.0
 _BROAD, _LEAST_BROAD_SIDE = 3, 18  # pixels
-_QUIET_QUANTILE, _LEAST_NOISE = 0.25, 0.004  # the second is a share of the slice's brightness
+_QUIET_QUANTILE, _LEAST_NOISE = 0.25, 0.02  # the second is a share of the slice's brightness
 _MOVING_QUANTILE, _MOST_TISSUE = 0.8, 0.3
 _UNMODELLED = 0.1  # the share of an ordinary frame's motion that the modes may miss
-_OVERALL, _LOCAL = (0.45, 5.0), (2.0, 4.0)  # a log ratio to the median, and SDs beyond that
+# A misfit's least value, and its least log ratio to the median: a margin, and SDs beyond that.
+_OVERALL, _LOCAL = (3.0, 0.45, 5.0), (15.0, 2.0, 4.0)
 
 
 def misfits(pictures: np.ndarray, reach: np.ndarray) -> np.ndarray:
@@ -100,7 +101,9 @@ class _Usual:
         return np.sort(change, axis=1)[:, int(_MOST_TISSUE * change.shape[1])]
 
 
-def _outlying(values: np.ndarray, trusted: np.ndarray, margin: float, sds: float) -> np.ndarray:
+def _outlying(
+    values: np.ndarray, trusted: np.ndarray, least: float, margin: float, sds: float
+) -> np.ndarray:
     logs = np.log(values + 1e-3)
     centre, sd = centre_and_sd(logs[trusted])
-    return logs > centre + margin + sds * sd
+    return (values > least) & (logs > centre + margin + sds * sd)

@@ -14,7 +14,7 @@ from distalign.screening.slow_change import SlowChange
 _LEVER_MM = 120.0  # a rotation counts by how far it moves the skin, at about this radius
 _HELD_S, _HELD_FRAMES = 8.0, 3  # two breaths; with no times, frames of each slice
 # Empirical, from development on phantoms and cines.
-_TOLERANCE_MM = 2.0
+_TOLERANCE_MM, _LONE_MM = 2.0, 4.0
 _SHARED_SDS, _OWN_SDS = 1.5, 2.5  # of the quick scatter: what all slices share, and one's own
 _DAMPING = 0.02  # of the normal matrix's trace, for directions that a slice's edges do not show
 _CANDIDATES, _REFERENCE_SHARE, _LEAST_REFERENCE, _LEAST_WINDOW = 7, 0.15, 3, 7
@@ -66,9 +66,12 @@ def find_posture(
         for place, numbers in enumerate(groups):
             group = _Group({n: changes[n] for n in numbers}, shifts, time)
             other = group.in_another_posture()
-            if not other.any():
+            found = group.movements(other, step_mm)
+            # A lone slice may have seen too little of a slow breath to tell it from a movement.
+            least = _TOLERANCE_MM if len(numbers) > 1 else _LONE_MM
+            if all(movement.size_mm < least for movement in found):
                 continue
-            movements += group.movements(other, step_mm)
+            movements += found
             # Other groups were taken before and after, in the postures that this one ends in.
             covers &= not ((other[0] and place > 0) or (other[-1] and place < len(groups) - 1))
             for number in numbers:

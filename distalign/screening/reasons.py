@@ -21,3 +21,6 @@ class LeftOut(IntEnum):
     def word(self) -> str:
         """Its name in tables and reports."""
         return self.name.lower()
+
+
+REPORTED = tuple(why for why in LeftOut if why > LeftOut.ABSENT)  # of frames that were acquired

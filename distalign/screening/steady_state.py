@@ -11,14 +11,14 @@ from distalign.screening.robust import centre_and_sd
 # Empirical, from phantoms and cines. All but the first are logs of brightness.
 _SDS = 3.5
 _AT_THE_START, _ANYWHERE = 0.05, 0.3
-_MOST_SETTLING_SHARE = 0.25  # of a slice's frames
+_MOST_SETTLING_SHARE, _FADING = 0.25, 0.85  # of a slice's frames; of one's excess, in the next
 
 
 def unsteady(gain: np.ndarray) -> np.ndarray:
     """(frame,) whether each is far too bright or dark, or is one of a start that is at all so."""
     centre, sd = centre_and_sd(np.log(gain))
     deviation = np.abs(np.log(gain) - centre)
-    return _leading(deviation, sd) | (deviation > _ANYWHERE)
+    return _leading(deviation, sd) | (deviation > max(_ANYWHERE, _SDS * sd))
 
 
 def settling(levels: Sequence[np.ndarray]) -> int:
@@ -31,9 +31,10 @@ def settling(levels: Sequence[np.ndarray]) -> int:
     most = int(_MOST_SETTLING_SHARE * min(map(len, levels)))
     starts = np.array([own[:most] - np.median(own[most : 2 * most + 1]) for own in levels])
     shared = np.median(starts, axis=0)
-    return int(
-        _leading(np.abs(shared), centre_and_sd(starts - shared)[1] / np.sqrt(len(levels))).sum()
-    )
+    sd = centre_and_sd(starts - shared)[1] / np.sqrt(len(levels))
+    # They fade from the start, unlike the frames before a contrast agent arrives.
+    fading = np.r_[shared[1:], 0] * shared < _FADING * shared**2
+    return int(_leading(np.abs(shared) * fading, sd).sum())
 
 
 def _leading(deviation: np.ndarray, sd: float) -> np.ndarray:

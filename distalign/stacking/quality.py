@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from distalign.breathing.state import BreathingState
-from distalign.screening.reasons import LeftOut
+from distalign.screening.reasons import REPORTED, LeftOut
 from distalign.stacking.error import error_mm
 from distalign.stacking.measures import Measures
 
@@ -43,14 +43,14 @@ def assess(
     scale, signal, share = state.scale, state.signal, state.variance_share
     counts = np.bincount(state.left_out.ravel(), minlength=len(LeftOut)).tolist()
     values = {
-        "error_mm": error,
+        "error_mm": error if _shows_motion(state) else None,
         "breath_mm": state.breath_mm,
         "period_s": state.period_s,
         "right_dome_mm": scale.breath_mm(scale.domes.right),
         "left_dome_mm": scale.breath_mm(scale.domes.left),
         "frames": sum(counts) - counts[LeftOut.ABSENT],
-        "frames_left_out": sum(counts) - counts[LeftOut.ABSENT] - counts[LeftOut.KEPT],
-        "left_out": {why.word: counts[why] for why in list(LeftOut)[2:] if counts[why]},
+        "frames_left_out": sum(counts[why] for why in REPORTED),
+        "left_out": {why.word: counts[why] for why in REPORTED if counts[why]},
         "movements": [movement.record() for movement in state.events.movements],
         "dead_slices": state.dead,
         "signal_correlation": signal.correlation if signal and signal.covered else None,
@@ -90,9 +90,13 @@ def _of_the_scan(state: BreathingState) -> Iterator[Finding]:
         yield DOUBTFUL, f"{share:.0%} of the frames have artefacts, so some may have been missed"
 
 
+def _shows_motion(state: BreathingState) -> bool:
+    return bool((~state.still).sum() > 1 and state.breath_mm >= _FAILED_BREATH_MM)
+
+
 def _of_the_state(state: BreathingState, error: float) -> Iterator[Finding]:
     signs = state.diagnostics
-    if (~state.still).sum() < 2 or state.breath_mm < _FAILED_BREATH_MM:
+    if not _shows_motion(state):
         yield FAILED, "no motion stands out from the noise in two slices or more"
         return
     if state.breath_mm < _LEAST_BREATH_MM:
@@ -101,9 +105,6 @@ def _of_the_state(state: BreathingState, error: float) -> Iterator[Finding]:
         reason = f"the slices of a volume are about {error:.1f} mm apart, {share:.0%} of a breath"
         cause = next(_causes(state), "")
         yield FAILED if share > _FAILED_ERROR else DOUBTFUL, reason + f": {cause}" * bool(cause)
-    if signs.lockstep > 1:
-        reason = "slices seem to have seen different parts of the breath"
-        yield DOUBTFUL, f"{reason}, as when the scan keeps step with it"
     if not (state.linked or state.scale.head_foot):
         yield DOUBTFUL, "nothing moves from head to foot to show which way each slice is going"
     if not state.linked and signs.creep > _MOST_CREEP:
@@ -119,6 +120,8 @@ def _causes(state: BreathingState) -> Iterator[str]:
         yield f"slice(s) {_listed(signs.mirrored_slices)} exhale while the others inhale"
     if signs.breaths_per_slice < _FEW_BREATHS:
         yield "each slice saw hardly one breath"
+    if signs.lockstep > 1:
+        yield "the scan seems to have kept step with the breath, so slices saw different parts"
     if state.still.mean() > 0.5:
         yield "most slices show more noise than motion"
 
@@ -132,6 +135,8 @@ def _of_the_signal(state: BreathingState) -> Iterator[Finding]:
 def _not_checked(state: BreathingState, measures: Measures) -> Iterator[str]:
     """Each check that could not be made, and why."""
     domes = state.scale.domes
+    if not _shows_motion(state):
+        yield "the error: there is no motion to measure it by"
     if not state.events.screened:
         yield "artefacts, posture and contrast: the slices have too few frames"
     if domes.greater is None:

@@ -1,8 +1,8 @@
 """The stage that finds a stack's breathing state, as tasks that any verb can build on.
 
 A task for each slice reads its pixels and hands on small arrays. One task reviews them together,
-and reads slices again only if something happened during the scan. The paper's methods then match all
-pairs of slices, in batches. One last task aligns them.
+and reads slices again only if something happened during the scan. The paper's methods then match
+all pairs of slices, in batches. One last task aligns them.
 """
 
 from __future__ import annotations

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from distalign.breathing.calibration.distribution import by_distribution, unlikeness
-from distalign.breathing.calibration.gains import Gains, wandering
+from distalign.breathing.calibration.distribution import by_distribution
+from distalign.breathing.calibration.gains import Gains
 from distalign.breathing.calibration.in_time import by_continuity, by_smoothness
 from distalign.breathing.calibration.neighbours import by_anatomy, by_motion, compare_neighbours
 from distalign.breathing.calibration.trace import by_trace
+from distalign.breathing.calibration.unlike_breaths import offset_doubt
 from distalign.breathing.signals import PerSlice
 from distalign.breathing.slice_set import SliceSet
 from distalign.breathing.timeline import VerifiedTimes
@@ -21,7 +22,7 @@ _SECONDS_PER_SAMPLE = 2.0  # frames closer than half a breath are not independen
 _LOG_SD_VARIANCE = 0.5  # over n: the variance of the log of the SD of n Gaussian samples
 # Empirical, from development on phantoms and cines.
 RELIABLE, LEAST_WEIGHT = 0.8, 1e-3  # of a slice's reliability
-_LEAST_PAIRS, _WANDER_SLICES = 4, 2
+_LEAST_PAIRS = 4
 _MOST_VARIANCE, _OFFSET_VARIANCE = 0.3, 9.0  # of a log gain; of an offset, which is all but free
 
 
@@ -54,16 +55,18 @@ def calibrate(
     fit = by_distribution(_exponentiated(logs), signals, reliability + LEAST_WEIGHT, samples)
     if times and times.dense and not sequential:
         fit = by_smoothness(fit, signals, clear, times.timeline)
-    # Slices that saw unlike breaths have errors that neither of those can see.
-    turn = np.arange(len(signals))
-    fit = fit.with_offsets_varying(wandering(turn, unlikeness(shown), _WANDER_SLICES))
+    # Slices that saw unlike breaths have errors besides. Only a signal that runs through them all
+    # can correct those, and without one they merely add to the uncertainty.
+    doubt = offset_doubt(slices, fit.applied(signals), clear, sequential)
+    if sequential or trace is not None:
+        fit, doubt = fit.with_offsets_varying(doubt), np.zeros_like(doubt)
     if times and sequential:
         fit = by_continuity(fit, signals, clear, times.timeline)
     if trace is not None:
         fit = by_trace(fit, signals, clear, trace)
     if (used[1:] & used[:-1]).sum() >= _LEAST_PAIRS:
         fit = by_anatomy(fit, pairs, used)
-    return fit
+    return fit.with_offsets_varying(doubt)
 
 
 def _independent_share(signals: PerSlice) -> float:

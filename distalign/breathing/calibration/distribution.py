@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import softmax
 
 from distalign.breathing.calibration.gains import Gains
-from distalign.breathing.signals import PerSlice, standardised
+from distalign.breathing.signals import PerSlice
 
 # Empirical, from development on phantoms and cines. The grid is in standard deviations.
 _QUANTILES = (np.arange(32) + 0.5) / 32
@@ -17,7 +17,6 @@ _AXIS = np.linspace(-6, 8, 561)
 _BANDWIDTHS, _DENSITY_FLOOR, _GRID_SD = (0.2, 0.12, 0.08), 0.01, 0.02
 _OFFSET_SAMPLES = 6  # the fewest samples that a slice's offset is credited with
 _LEAST_PRECISION = 0.01
-_SHAPE, _ENDS, _SHAPE_WEIGHT = np.linspace(0.05, 0.95, 10), (0.1, 0.9), 4.0
 
 
 def by_distribution(
@@ -35,21 +34,6 @@ def by_distribution(
     noise = np.linalg.inv(added)
     seen = mean + (noise @ known @ (mean - prior.mean)[..., None])[..., 0]
     return prior.observed(np.eye(mean.size), seen.ravel(), block_diag(*noise))
-
-
-def unlikeness(signals: PerSlice) -> float:
-    """How far the offsets may be out because slices did not all see the same breaths, in SDs.
-
-    It is judged on what a gain and an offset cannot fit: how the shapes of the slices'
-    distributions differ, and how each slice's later frames differ from its earlier ones.
-    """
-    if len(signals) < 2:
-        return 0.0
-    shapes = standardised(np.transpose([np.quantile(z, _SHAPE) for z in signals]))
-    ends = np.array([[np.quantile(half, _ENDS) for half in np.array_split(z, 2)] for z in signals])
-    # One end of the breath is steadier than the other, and that one fixes the offset.
-    later = (np.diff(ends, axis=1) ** 2).mean(axis=(0, 1)).min() / 4
-    return float(np.hypot(_SHAPE_WEIGHT * shapes.var(axis=1).mean(), later))
 
 
 def _own_posteriors(

@@ -81,5 +81,5 @@ def wandering(turn: np.ndarray, sd: float, memory: float) -> np.ndarray:
 
 
 def of_each(gains: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The design of observations that weigh gains and offsets by two (observation, slice) arrays."""
+    """The design that weighs the gains and the offsets by two (observation, slice) arrays."""
     return np.stack(np.broadcast_arrays(gains, offsets), axis=-1).reshape(len(gains), -1)

@@ -17,8 +17,8 @@ _JUMP = np.array([-0.5, 1.5, -1.5, 0.5])  # linear extrapolation to a midpoint f
 _LEAST_RUNS, _LEAST_JUMPS, _ITERATIONS = 12, 3, 4
 _JUMP_SD, _MOST_SURPRISE, _OUTLIER_INFLATION = 0.03, 2.5, 30
 _UNBROKEN = 0.5  # of the correlation of the rates on both sides of a frame within a slice
-# The SD of a baseline, and the slices over which it forgets.
-_WANDERS = [(0, 1), *product((0.2, 0.4, 0.8, 1.6, 3.2), (3, 30))]
+# The SDs that a baseline may have, in a part that forgets within a few slices and one that lasts.
+_WANDER_SDS, _MEMORIES = (0, 0.3, 0.7, 1.5, 3), (2, 40)
 
 
 def by_smoothness(prior: Gains, signals: PerSlice, used: np.ndarray, timeline: Timeline) -> Gains:
@@ -69,7 +69,11 @@ def by_continuity(prior: Gains, signals: PerSlice, used: np.ndarray, timeline: T
 
     # End-exhale wanders in some people, and then the jumps are greater than the prior expects.
     turn = np.argsort(np.argsort([own[0] for own in timeline.split(timeline.tick)]))
-    priors = [prior.with_offsets_varying(wandering(turn, *one)) for one in _WANDERS]
+    quick, slow = (wandering(turn, 1, memory) for memory in _MEMORIES)
+    priors = (
+        prior.with_offsets_varying(one**2 * quick + other**2 * slow)
+        for one, other in product(_WANDER_SDS, repeat=2)
+    )
     prior = min(priors, key=lambda one: one.surprise(design, nothing, noise))
     expected = np.sqrt(np.diag(design @ prior.covariance @ design.T + noise))
     excess = np.maximum(np.abs(jumps[between]) / expected - _MOST_SURPRISE, 0)

@@ -16,6 +16,7 @@ from distalign.errors import DataError
 from distalign.exports.content import Content, Request, file_name, values_of, volume_runs
 from distalign.exports.picture import Label, Picture
 from distalign.exports.table import write_table
+from distalign.screening.reasons import LeftOut
 from distalign.verbs.stack.schema import PROJECTIONS, RESULTS
 
 _COLUMNS = {
@@ -104,6 +105,9 @@ class Stacked(Content):
             self._frame_instances
         )
         table["verdict"] = np.full(slices.shape, self._verdict)
+        words = np.array(["" if why == LeftOut.KEPT else why.word for why in LeftOut])
+        older = np.where(table["valid"], LeftOut.KEPT, LeftOut.ABSENT)
+        table["left_out"] = words[self._values("left_out") if "left_out" in self.result else older]
         return {column: values.ravel() for column, values in table.items()}
 
     def record(self) -> dict[str, Any]:

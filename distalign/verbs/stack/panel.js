@@ -53,7 +53,7 @@ function embeddingChart(data, now) {
   return [card("", "Aligned manifold", "One dot a frame; white dots make the volume shown. Slices should mix.", chart, toggle), chart];
 }
 
-function signalChart({ timed, at, depth, direction }) {
+function signalChart({ timed, at, depth, direction }, helped) {
   const whole = extent(at), span = Math.min(whole[1] - whole[0], timed ? 400 * (whole[1] - whole[0]) / at.length : Infinity);
   const slider = element("input");
   Object.assign(slider, { type: "range", min: whole[0], max: whole[1] - span, step: "any", value: whole[0], ariaLabel: "Start of the window" });
@@ -68,7 +68,7 @@ function signalChart({ timed, at, depth, direction }) {
     for (const k of shown) dot(pen, x(at[k]), y(depth[k]), 2, [INK.warm, INK.quiet, INK.accent][direction[k] + 1]);
   });
   slider.oninput = chart.redraw;
-  const about = timed ? "Found with no belt or navigator. Blue is inhaling, amber exhaling." : "There are no usable times, so the direction is unknown.";
+  const about = timed ? `Found ${helped ? "with the help of the recorded signal" : "from the images alone"}. Blue is inhaling, amber exhaling.` : "There are no usable times, so the direction is unknown.";
   return card("full", "Breathing signal", about, chart, span < whole[1] - whole[0] ? element("div", "controls", slider) : null);
 }
 
@@ -106,18 +106,56 @@ function missingMap(data) {
   return card("half", "Missing states", about, chart);
 }
 
+const LEFT_OUT = {
+  excluded: [INK.quiet, "excluded by you"],
+  blank: [INK.text, "blank"],
+  brightness: [INK.warm, "too bright or dark"],
+  artefact: [INK.bad, "with an artefact"],
+  posture: [INK.accent, "in another posture"],
+  repeat: ["#c792ea", "repeated"],
+};
+
+function leftOutMap(data) {
+  const { frames, runs } = data.left_out, { left_out: counts, movements } = data.quality;
+  if (!Object.keys(runs).length) return null;
+  const chart = drawing(190, (pen, width, height) => {
+    const [x, y] = axes(pen, width, height, { range: [-0.5, frames - 0.5], title: "frame", step: 1 }, sliceAxis(data));
+    for (const [reason, own] of Object.entries(runs)) {
+      pen.fillStyle = LEFT_OUT[reason][0];
+      for (const [slice, first, last] of own) {
+        pen.fillRect(x(first - 0.5), y(slice + 0.5), Math.max(x(last + 1) - x(first), 1), Math.max(y(0) - y(1), 1));
+      }
+    }
+  });
+  const key = Object.keys(runs).map((reason) => {
+    const entry = element("span", "", `■ ${counts[reason]} ${LEFT_OUT[reason][1]}`);
+    entry.style.color = LEFT_OUT[reason][0];
+    return entry;
+  });
+  const moved = movements.map(({ size_mm, time_s, frame }) =>
+    ` The patient moved by ${size_mm.toFixed(0)} mm at ${time_s === null ? `frame ${frame}` : `${time_s.toFixed(0)} s`}.`);
+  return card("full", "Frames left out", `They influence nothing.${moved.join("")}`, chart, element("header", "", ...key));
+}
+
+// Results of older releases lack some of the figures.
 function panel(data) {
-  const quality = data.quality, now = { step: 0 }, fixed = (value) => value?.toFixed(2);
+  const quality = data.quality, now = { step: 0 };
+  const shown = (value, digits, unit = "") => (typeof value === "number" ? value.toFixed(digits) + unit : null);
   const [manifold, chart] = embeddingChart(data, now);
+  const signal = signalChart(data.signal, typeof quality.signal_offset_s === "number");
   return [
     figures([
-      [quality.motion === "head-foot" ? "amplitude of a breath" : "motion, in plane", `${quality.breath_mm.toFixed(1)} mm`],
-      ["left with right dome", fixed(quality.diaphragm_correlation)],
-      ["smoothness", fixed(quality.smoothness)],
-      ["confidence", fixed(quality.confidence)],
-      ["states seen", `${(100 * quality.completeness).toFixed(1)}%`],
+      ["estimated error", shown(quality.error_mm, 1, " mm")],
+      [quality.motion === "head-foot" ? "amplitude of a breath" : "motion, in plane", shown(quality.breath_mm, 1, " mm")],
+      ["period", shown(quality.period_s, 1, " s")],
+      ["right dome", shown(quality.right_dome_mm, 1, " mm")],
+      ["left dome", shown(quality.left_dome_mm, 1, " mm")],
+      ["r with the recorded signal", shown(quality.signal_correlation, 2)],
+      ["frames left out", shown(quality.frames_left_out, 0, ` of ${quality.frames}`)],
+      ["states seen", shown(100 * quality.completeness, 1, "%")],
       ["method", data.method],
     ]),
-    element("div", "cards", beforeAndAfter(data, now, chart.redraw), manifold, signalChart(data.signal), weightsChart(data), missingMap(data)),
+    element("div", "cards", beforeAndAfter(data, now, chart.redraw), manifold, signal, weightsChart(data), missingMap(data), leftOutMap(data)),
+    ...(quality.not_checked ?? []).map((check) => element("p", "quiet", `Not checked: ${check}.`)),
   ];
 }

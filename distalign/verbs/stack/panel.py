@@ -10,6 +10,7 @@ import xarray as xr
 from distalign.manifold.sampling import evenly_spaced
 from distalign.reporting.page import Panel
 from distalign.reporting.sprites import numbers, sprite
+from distalign.screening.reasons import REPORTED
 from distalign.verbs.stack.cut_view import cut_view
 from distalign.verbs.subject_result import FIGURES
 
@@ -59,7 +60,18 @@ def _data(result: xr.Dataset) -> dict[str, Any]:
         "missing": [np.flatnonzero(row).tolist() for row in result["missing"].values[order]],
         "blank": bool((result["source"].values < 0).any()),  # as older stores left such slices
         "farthest": _farthest_mm(result),
+        "left_out": _left_out(result),
     }
+
+
+def _left_out(result: xr.Dataset) -> dict[str, Any]:
+    """For each reason, the slice, first frame and last frame of every run of such frames."""
+    reasons = result["left_out"].values if "left_out" in result else np.zeros((0, 0))
+    runs = {}
+    for why in REPORTED:
+        number, edge = np.nonzero(np.diff(reasons == why, prepend=False, append=False))
+        runs[why.word] = np.c_[number[::2], edge[::2], edge[1::2] - 1][:_MOST_SAMPLES].tolist()
+    return {"frames": result.sizes["frame"], "runs": {k: own for k, own in runs.items() if own}}
 
 
 def _farthest_mm(result: xr.Dataset) -> float | None:
