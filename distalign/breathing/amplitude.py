@@ -9,7 +9,7 @@ import numpy as np
 from distalign.breathing.domes import Domes, dome_descents
 from distalign.breathing.estimate import Estimate
 from distalign.breathing.signals import PerSlice, breath_limits, linear_fit
-from distalign.breathing.slice_set import STILL, SliceSet
+from distalign.breathing.slice_set import STILL, SliceSet, main_slices
 from distalign.breathing.timeline import VerifiedTimes
 from distalign.manifold.nearest import nearest_points
 
@@ -41,7 +41,8 @@ class Scale:
 def scale_of(slices: SliceSet, estimate: Estimate, known: np.ndarray) -> Scale:
     """The scale of the dome that moves more. The (slice,) `known` amplitudes make the breath."""
     amplitude = estimate.amplitude
-    low, high = breath_limits([amplitude[n] for n in np.flatnonzero(known)])
+    main = main_slices(known * (slices.change(amplitude) + 1e-30))
+    low, high = breath_limits([amplitude[n] for n in main])
     domes = dome_descents(slices, amplitude) if estimate.head_foot else Domes()
     if domes.greater is not None and domes.greater > 0:
         return Scale(domes.greater, float(low), float(high - low), True, domes)

@@ -20,6 +20,7 @@ from distalign.breathing.head_foot import (
 )
 from distalign.breathing.signals import PerSlice, linear_fit, standardised
 from distalign.breathing.slice_set import SliceSet
+from distalign.breathing.through_plane import is_axial
 from distalign.breathing.timeline import VerifiedTimes, verify_times
 from distalign.manifold.projections import append_components, next_component, procrustes_ascent
 from distalign.manifold.signs import skewness_sign
@@ -81,7 +82,9 @@ def _calibrated(
     if model_variance is not None:
         # What each slice's own pixels show of it: smoothing has hidden the errors in the rest.
         shown = [linear_fit(f.values, z) for f, z in zip(slices.features, amplitude, strict=True)]
-    own = list(map(standardised, map(with_own_motion, shown, slices.footward)))
+    if not is_axial(slices.affine):  # motion through the plane is measured too roughly to help
+        shown = list(map(with_own_motion, shown, slices.footward))
+    own = list(map(standardised, shown))
     reliability = slices.reliability(own)
     gains = calibrate(slices, own, times, trace)
     new = gains.applied(own)

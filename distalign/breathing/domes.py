@@ -15,17 +15,15 @@ from scipy import ndimage
 from distalign.breathing.signals import PerSlice
 from distalign.breathing.slice_set import SliceSet
 from distalign.data.geometry import FEET, LEFT, along, spacing
-from distalign.motion.appearance import shrunk
+from distalign.motion.appearance import blurred, shrunk
 
 _ORDINARY_SDS = 2.5  # frames beyond this would take the edge out of the sum's reach
 _LEAST_WIDTH_MM = 160.0  # of a chest whose two sides can be told apart
 # Empirical, from phantoms and real chests in four planes.
 _PIXEL_MM = 7.0  # all that finding the domes needs
 _EDGE_SIGMA_MM, _MOTION_SIGMA_MM, _REACH_MM = 8.0, 10.0, 25.0
-_LUNG = (
-    0.4,
-    0.6,
-)  # its brightness over the liver's: surely below the first, never above the second
+_LUNG = (0.4, 0.6)  # its brightness over the liver's is surely below the first, never the second
+_STEADY_SIGMA, _STEADY_QUANTILE, _STEADY_ROUNDS = 1.5, 0.3, 4  # the first is in pixels
 _STRONG_QUANTILE, _STRONG_SHARE, _CENTRAL_SHARE = 0.97, 0.5, 0.3
 _LEAST_LINES, _LEAST_CONTRAST = 4, 0.25  # the second is a share of the tissue's brightness
 
@@ -85,17 +83,33 @@ def _volumes(slices: SliceSet, amplitude: PerSlice) -> tuple[np.ndarray, np.ndar
         used |= used.sum() < len(used) / 2
         scores, centred = own.appearance.scores[used], values[used] - values[used].mean()
         # A slice that saw little of the breath says little of its change.
-        slope = centred @ scores / max(centred @ centred, len(centred) * joint.var() / 10, 1e-30)
-        both = np.tensordot(np.float32([scores.mean(axis=0), slope]), own.appearance.modes, 1)
+        slope = centred / max(centred @ centred, len(centred) * joint.var() / 10, 1e-30)
+        weights = np.float32([scores.mean(axis=0), slope @ scores])
+        both = np.tensordot(weights, own.appearance.modes, 1)
         both[0] += own.appearance.mean
         pictures.append(own.level * both)
     steps = spacing(slices.affine) * [1, slices.factor, slices.factor]
     factor = int(np.clip(round(_PIXEL_MM / steps[1:].max()), 1, max(min(both.shape[1:]) // 8, 1)))
     small = np.stack([shrunk(both, factor) for both in pictures], axis=1)
+    small[1] -= _false_gain(*small)[:, None, None] * small[0]
     # A slice that shows nothing is given its nearest neighbour's picture.
     span = np.arange(slices.numbers[0], slices.numbers[-1] + 1)
     mean, change = small[:, np.abs(span[:, None] - slices.numbers).argmin(axis=1)]
     return mean, change, steps * [1, factor, factor]
+
+
+def _false_gain(mean: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """(slice,) the share by which steady tissue seems to change.
+
+    Frames were made evenly bright, which also brightens those that organs have left.
+    """
+    gain = np.zeros(len(mean), np.float32)
+    for _ in range(_STEADY_ROUNDS):
+        misfit = blurred((change - gain[:, None, None] * mean) ** 2, _STEADY_SIGMA)
+        floor = np.quantile(misfit, _STEADY_QUANTILE, axis=(1, 2), keepdims=True)
+        weights = mean / (misfit + floor + 1e-12 * (mean**2).max() + 1e-30)
+        gain = (weights * change).sum(axis=(1, 2)) / ((weights * mean).sum(axis=(1, 2)) + 1e-30)
+    return gain
 
 
 def _edges(

@@ -32,7 +32,6 @@ def by_smoothness(prior: Gains, signals: PerSlice, used: np.ndarray, timeline: T
         return prior
     z, owners = np.concatenate(signals)[runs], timeline.slice_of[runs]
     known = np.linalg.inv(prior.covariance)
-    frames = np.bincount(owners[:, -1], minlength=len(signals))
     theta = prior.mean
     for _ in range(_ITERATIONS):
         amplitude = theta[owners, 0] * z + theta[owners, 1]
@@ -40,8 +39,10 @@ def by_smoothness(prior: Gains, signals: PerSlice, used: np.ndarray, timeline: T
         design = _design(z, owners, taps, len(signals))
         precision = known + (design.T @ design).toarray()
         rhs = known @ prior.mean.ravel() + design.sum(axis=0) * amplitude.mean() * taps.sum()
-        # The Jacobian: without it, shrinking a slice would always look smoother.
-        share = frames * ((amplitude - amplitude.mean()) @ taps).var()
+        # The Jacobian: without it, shrinking a slice would look smoother, the more so the noisier
+        # the runs that it takes part in.
+        squares = np.outer(((amplitude - amplitude.mean()) @ taps) ** 2, taps**2)
+        share = np.bincount(owners.ravel(), squares.ravel(), len(signals)) / (taps @ taps)
         precision[::2, ::2] += np.diag(share / theta[:, 0] ** 2)
         rhs[::2] += 2 * share / theta[:, 0]
         covariance = np.linalg.inv(precision)
