@@ -96,12 +96,10 @@ class _Slices:
                 if number not in numbers:
                     continue
                 given = self.left_out[number], number, self.stack.affine, self.settings
-                earlier, self.analyses[number] = (
-                    self.analyses[number],
-                    analyse(pixels, *given, enhancing),
-                )
-                if earlier.checksum != self.analyses[number].checksum:
+                again = analyse(pixels, *given, enhancing)
+                if again.checksum != self.analyses[number].checksum:
                     raise DataError("its input changed while it was being read; stack it again")
+                self.analyses[number] = again
 
 
 def _has_clock(stack: Stack) -> bool:
@@ -120,9 +118,8 @@ def _between_slices(
 ) -> list[Movement]:
     """The first movement between neighbours that were not taken together, if there is one."""
     if time is None:
-        return [Movement(None, n, 0, mm, seen=False) for n, mm in seams(changes, step_mm).items()][
-            :1
-        ]
+        first = list(seams(changes, step_mm).items())[:1]
+        return [Movement(None, number, 0, size, seen=False) for number, size in first]
     times = {number: time[number, own.frames] for number, own in changes.items()}
     if len(taken_together(times)) < 2:
         return []

@@ -91,7 +91,7 @@ def _block_means(batch: np.ndarray, factor: int) -> np.ndarray:
 def blurred(images: np.ndarray, sigma: float) -> np.ndarray:
     """Each of (..., row, col) float32 images under a Gaussian, in one call to OpenCV."""
     reach = int(np.ceil(_KERNEL_SIGMAS * sigma))
-    padded = np.pad(images, [*[(0, 0)] * (images.ndim - 2), (reach, reach), (0, 0)], "edge")
+    padded = images.take(np.arange(-reach, images.shape[-2] + reach), axis=-2, mode="clip")
     tall = padded.reshape(-1, images.shape[-1])
     smooth = cv2.GaussianBlur(tall, (2 * reach + 1,) * 2, sigma, borderType=cv2.BORDER_REPLICATE)
     return np.ascontiguousarray(smooth.reshape(padded.shape)[..., reach:-reach, :])

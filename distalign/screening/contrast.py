@@ -33,9 +33,8 @@ def contrast_changes(levels: Sequence[np.ndarray]) -> bool:
     courses -= courses.mean(axis=1, keepdims=True)
     sd = np.sqrt([quick_variance(own, ramps=True) for own in settled])
     shared = np.median(courses, axis=0)
-    if np.ptp(shared) > _SHARED_CHANGE + _SDS * centre_and_sd(courses - shared)[1] / np.sqrt(
-        len(sd)
-    ):
+    scatter = centre_and_sd((courses - shared).ravel())[1]
+    if np.ptp(shared) > _SHARED_CHANGE + _SDS * scatter / np.sqrt(len(sd)):
         return True
     if (np.ptp(courses, axis=1) > _LONE_CHANGE + _SDS * sd).any():
         return True

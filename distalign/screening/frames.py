@@ -71,9 +71,8 @@ def screen(
     pictures /= gain[:, None, None, None]
 
     steps = _DEEP_BREATH_MM * np.abs(along(affine, FEET) / (block * spacing(affine)))[1:]
-    left_out[frames[misfits(pictures, np.maximum(np.rint(steps), 1).astype(int))]] = (
-        LeftOut.ARTEFACT
-    )
+    reach = np.maximum(np.rint(steps), 1).astype(int)
+    left_out[frames[misfits(pictures, reach)]] = LeftOut.ARTEFACT
     left_out[frames[unsteady(gain)]] = LeftOut.BRIGHTNESS
     kept = left_out[frames] == LeftOut.KEPT
     change = slow_change(frames, pictures[:, 0], gain)

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 from distalign.manifold.pca import principal_axes
 from distalign.manifold.sampling import evenly_spaced
 from distalign.motion.appearance import blurred, shrunk
-from distalign.screening.robust import centre_and_sd
+from distalign.screening.robust import centre_and_sd, ranked
 
 LEAST_FRAMES = 8  # with fewer, no frame can be called unusual
 _TAIL = 0.2  # the share of a slice's frames that may have the same artefact
@@ -73,15 +73,15 @@ class _Usual:
         variance = blurred(((self.high - self.low) / np.float32(span)) ** 2, _SIGMA)
         window = np.ones(2 * reach + 1, np.uint8)
         nearby = np.stack([cv2.dilate(channel, window) for channel in variance])
-        noise = np.quantile(nearby, _QUIET_QUANTILE, axis=(1, 2), keepdims=True)
+        noise = ranked(nearby.reshape(len(nearby), -1).T, _QUIET_QUANTILE)[:, None, None]
         noise = np.maximum(noise, _LEAST_NOISE**2).astype(np.float32)
         self.motion = np.maximum(nearby - noise, 0)
-        squares = np.sort(self._squares(pictures), axis=0)[int(_SQUARE_QUANTILE * len(pictures))]
+        squares = ranked(self._squares(pictures), _SQUARE_QUANTILE)
         self.scatter = np.maximum(blurred(squares, _SIGMA) / _SQUARE_VALUE, noise)
 
-        self.moving = variance[0] >= np.quantile(variance[0], _MOVING_QUANTILE)
+        self.moving = variance[0] >= ranked(variance[0].ravel(), _MOVING_QUANTILE)
         self.moving_variance = variance[0][self.moving] + _LEAST_NOISE**2
-        self.ordinary_depth = np.quantile(self._depth(pictures), _SQUARE_QUANTILE) + 1e-12
+        self.ordinary_depth = ranked(self._depth(pictures), _SQUARE_QUANTILE) + 1e-12
 
     def surprise(self, pictures: np.ndarray) -> np.ndarray:
         """(2, frame) squared residual over its expected value: overall, and at its worst place."""
@@ -98,7 +98,7 @@ class _Usual:
     def _depth(self, pictures: np.ndarray) -> np.ndarray:
         """(frame,) how far most of the moving tissue is from its mean, squared."""
         change = (pictures[:, 0] - self.mean[0])[:, self.moving] ** 2 / self.moving_variance
-        return np.sort(change, axis=1)[:, int(_MOST_TISSUE * change.shape[1])]
+        return ranked(change.T, _MOST_TISSUE)
 
 
 def _outlying(

@@ -12,10 +12,18 @@ _QUANTILE = 0.75  # of the pairs: below the eighth that straddle a step, and any
 _FROM_MEDIAN = 2.9  # that quantile of a squared normal, over its median
 
 
+def ranked(values: np.ndarray, share: float) -> np.ndarray:
+    """The value that this share lies below, along the first axis.
+
+    On small arrays NumPy's quantile takes ten times as long, and holds the interpreter's lock.
+    """
+    return np.sort(values, axis=0)[int(share * len(values))]
+
+
 def centre_and_sd(values: np.ndarray) -> tuple[float, float]:
     """The median, and the standard deviation that the median absolute deviation implies."""
-    centre = float(np.median(values))
-    return centre, _MAD_TO_SD * float(np.median(np.abs(values - centre)))
+    centre = float(ranked(values, 0.5))
+    return centre, _MAD_TO_SD * float(ranked(np.abs(values - centre), 0.5))
 
 
 def quick_variance(values: np.ndarray, ramps: bool = False) -> np.ndarray:
@@ -25,4 +33,4 @@ def quick_variance(values: np.ndarray, ramps: bool = False) -> np.ndarray:
     steps = values[first + lag] - values[first]
     if ramps:  # one that is quicker than the series takes up more of the pairs than a step does
         return np.median(np.square(steps - np.median(steps, axis=0)), axis=0) * _FROM_MEDIAN / 2
-    return np.sort(np.square(steps), axis=0)[int(_QUANTILE * len(first))] / 2
+    return ranked(np.square(steps), _QUANTILE) / 2

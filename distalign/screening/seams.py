@@ -28,11 +28,8 @@ def seams(changes: Mapping[int, SlowChange], step_mm: np.ndarray) -> dict[int, f
         return {}
     surfaces = _correlations(np.stack([own.mean for own in changes.values()]), step_mm[1:])
     flat = surfaces.reshape(len(surfaces), -1)
-    peaks, best = (
-        np.transpose(np.unravel_index(flat.argmax(axis=1), surfaces.shape[1:])),
-        flat.max(1),
-    )
-    found = {}
+    peaks = np.transpose(np.unravel_index(flat.argmax(axis=1), surfaces.shape[1:]))
+    best, found = flat.max(axis=1), {}
     for pair in range(1, len(surfaces) - 1):
         gap = numbers[pair + 2] - numbers[pair - 1] > 3
         if gap or min(best[pair], max(best[pair - 1], best[pair + 1])) < _ALIKE:

@@ -31,7 +31,7 @@ def settling(levels: Sequence[np.ndarray]) -> int:
     most = int(_MOST_SETTLING_SHARE * min(map(len, levels)))
     starts = np.array([own[:most] - np.median(own[most : 2 * most + 1]) for own in levels])
     shared = np.median(starts, axis=0)
-    sd = centre_and_sd(starts - shared)[1] / np.sqrt(len(levels))
+    sd = centre_and_sd((starts - shared).ravel())[1] / np.sqrt(len(levels))
     # They fade from the start, unlike the frames before a contrast agent arrives.
     fading = np.r_[shared[1:], 0] * shared < _FADING * shared**2
     return int(_leading(np.abs(shared) * fading, sd).sum())
