@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import ndimage
 
-from distalign.screening.robust import quick_variance
+from distalign.screening.robust import quick_variance, ranked
 from distalign.screening.slow_change import SlowChange
 
 _LEVER_MM = 120.0  # a rotation counts by how far it moves the skin, at about this radius
@@ -16,8 +16,11 @@ _HELD_S, _HELD_FRAMES = 8.0, 3  # two breaths; with no times, frames of each sli
 # Empirical, from development on phantoms and cines.
 _TOLERANCE_MM, _LONE_MM = 2.0, 4.0
 _SHARED_SDS, _OWN_SDS = 1.5, 2.5  # of the quick scatter: what all slices share, and one's own
+_JUMP_RATIO, _JUMP_QUANTILE = 2.5, 0.85  # of the steps from frame to frame
 _DAMPING = 0.02  # of the normal matrix's trace, for directions that a slice's edges do not show
-_CANDIDATES, _REFERENCE_SHARE, _LEAST_REFERENCE, _LEAST_WINDOW = 7, 0.15, 3, 7
+# Shares of the scan. The middle comes first, since a patient who lay still needs no other.
+_CANDIDATES = np.array([7, 5, 9, 3, 11, 1, 13]) / 14
+_REFERENCE_SHARE, _LEAST_REFERENCE, _LEAST_WINDOW = 0.15, 3, 7
 _LEAST_KEPT_SHARE, _LEAST_KEPT = 0.25, 6  # of each slice's frames, for a posture to cover it
 _STEPS = 20  # of Gauss-Newton
 
@@ -60,12 +63,16 @@ def find_posture(
     if not changes:
         return Posture()
     shifts = _rigid_shifts(changes, step_mm)
+    jumps = {number: _jumps_alone(own) for number, own in shifts.items()}
 
     def judged(groups: list[list[int]]) -> Posture:
         movements, away, covers = [], {}, True
         for place, numbers in enumerate(groups):
             group = _Group({n: changes[n] for n in numbers}, shifts, time)
             other = group.in_another_posture()
+            if not other.any():
+                group = _Group(group.changes, jumps, time)
+                other = group.in_another_posture()
             found = group.movements(other, step_mm)
             # A lone slice may have seen too little of a slow breath to tell it from a movement.
             least = _TOLERANCE_MM if len(numbers) > 1 else _LONE_MM
@@ -121,6 +128,18 @@ def _rigid_shifts(changes: Mapping[int, SlowChange], step_mm: np.ndarray) -> dic
     return shifts
 
 
+def _jumps_alone(shifts: np.ndarray) -> np.ndarray:
+    """Only what changes far more from one frame to the next than breathing ever makes it.
+
+    In a quick series that shows a movement which is smaller than the breath's own effect.
+    """
+    steps = np.diff(shifts, axis=0, prepend=shifts[:1])
+    sizes = np.linalg.norm(steps, axis=1)
+    sudden = sizes > _TOLERANCE_MM + _JUMP_RATIO * ranked(sizes, _JUMP_QUANTILE)
+    # An artefact's jumps into it and out again need not both be large enough.
+    return np.cumsum(steps * (sudden | np.roll(sudden, 1) | np.roll(sudden, -1))[:, None], axis=0)
+
+
 def _gradients(volume: np.ndarray, numbers: np.ndarray, step_mm: np.ndarray) -> list[np.ndarray]:
     """Along each axis, for each mm; zero along one that is too short."""
     steps = (numbers * step_mm[0], *step_mm[1:])
@@ -151,33 +170,38 @@ class _Group:
 
     def in_another_posture(self) -> np.ndarray:
         """(frame,) whether each lies outside the posture that holds the most frames."""
+        if not self.shift.any():
+            return np.zeros(len(self.clock), bool)
         sds = _SHARED_SDS + _OWN_SDS / np.sqrt(len(self.members))
         tolerance = np.empty(len(self.clock))
         for own in self.members.values():
-            tolerance[own] = _TOLERANCE_MM + sds * np.sqrt(
-                quick_variance(self.shift[own], ramps=True).sum()
-            )
-        best = np.ones(len(self.clock), bool)
-        # The middle comes first, since a patient who lay still needs no other.
-        for share in sorted(
-            (np.arange(_CANDIDATES) + 0.5) / _CANDIDATES, key=lambda s: abs(s - 0.5)
-        ):
-            distance = self._distances(np.quantile(self.clock, share)) / tolerance
+            scatter = np.sqrt(quick_variance(self.shift[own], ramps=True).sum())
+            tolerance[own] = _TOLERANCE_MM + sds * scatter
+        best = (True, np.inf), np.ones(len(self.clock), bool)
+        for instant in self.clock[(_CANDIDATES * len(self.clock)).astype(int)]:
+            distance, unrest = self._distances(instant, tolerance)
             other = self._held(ndimage.median_filter(distance, self.window, mode="mirror") > 1)
-            best = other if other.sum() < best.sum() else best
-            if not best.any():
+            # While the patient moves, slices would each take a different posture for this one.
+            if (unrest > 1, other.sum()) < best[0]:
+                best = (unrest > 1, other.sum()), other
+            if not any(best[0]):
                 break
         # The median may misplace a change by up to half of its window.
-        return ndimage.maximum_filter1d(best, self.window)
+        return ndimage.maximum_filter1d(best[1], self.window)
 
-    def _distances(self, instant: float) -> np.ndarray:
-        """(frame,) mm from where each slice was at about this instant."""
-        distance = np.empty(len(self.clock))
+    def _distances(self, instant: float, tolerance: np.ndarray) -> tuple[np.ndarray, float]:
+        """In tolerances: how far each frame is from its slice's at about this instant.
+
+        The second value is how far the slices moved around that instant.
+        """
+        distance, unrest = np.empty(len(self.clock)), []
         for own in self.members.values():
             count = max(_LEAST_REFERENCE, int(_REFERENCE_SHARE * len(own)))
-            near = own[np.argsort(np.abs(self.clock[own] - instant))[:count]]
-            distance[own] = np.linalg.norm(self.shift[own] - np.median(self.shift[near], 0), axis=1)
-        return distance
+            near = np.sort(own[np.argsort(np.abs(self.clock[own] - instant))[:count]])
+            distance[own] = np.linalg.norm(self.shift[own] - ranked(self.shift[near], 0.5), axis=1)
+            moved = self.shift[near[-1]] - self.shift[near[0]]
+            unrest.append(np.linalg.norm(moved) / tolerance[own[0]])
+        return distance / tolerance, float(np.median(unrest))
 
     def _held(self, other: np.ndarray) -> np.ndarray:
         """Only the stretches that outlast a deep breath or a cough, or whose end was not seen."""
@@ -193,7 +217,7 @@ class _Group:
         found, guard = [], self.window // 2
         for start, stop in _stretches(other):
             during = np.zeros_like(other)
-            during[start:stop] = True
+            during[start + guard * (start > 0) : stop - guard * (stop < len(other))] = True
             size = self._size_mm(~other, during, step_mm)
             for at in [start + guard] * (start > 0) + [stop - guard] * (stop < len(other)):
                 seconds = float(self.clock[at]) if self.timed else None

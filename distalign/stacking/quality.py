@@ -104,7 +104,9 @@ def _of_the_state(state: BreathingState, error: float) -> Iterator[Finding]:
     if (share := error / state.breath_mm) > GOOD_ERROR:
         reason = f"the slices of a volume are about {error:.1f} mm apart, {share:.0%} of a breath"
         cause = next(_causes(state), "")
-        yield FAILED if share > _FAILED_ERROR else DOUBTFUL, reason + f": {cause}" * bool(cause)
+        # The estimate is made for breathing, and is too gloomy about a heart's single beat.
+        failed = share > _FAILED_ERROR and state.scale.head_foot
+        yield FAILED if failed else DOUBTFUL, reason + f": {cause}" * bool(cause)
     if not (state.linked or state.scale.head_foot):
         yield DOUBTFUL, "nothing moves from head to foot to show which way each slice is going"
     if not state.linked and signs.creep > _MOST_CREEP:
