@@ -23,7 +23,7 @@ from distalign.motion.appearance import (
     without_flicker,
 )
 from distalign.motion.registration import Registration, linearised, register
-from distalign.screening.frames import screen
+from distalign.screening.frames import Hindsight, screen
 from distalign.screening.reasons import LeftOut
 from distalign.screening.slow_change import SlowChange
 
@@ -76,10 +76,10 @@ def analyse(
     number: int,
     affine: np.ndarray,
     settings: StateSettings,
-    enhancing: bool = False,
+    known: Hindsight | None = None,
 ) -> SliceAnalysis:
     """Analyse slice `number`: (frame, row, col) pixels, less the frames that are `left_out`."""
-    screened = screen(pixels, left_out, number, affine, enhancing)
+    screened = screen(pixels, left_out, number, affine, known or Hindsight())
     level = float(np.sqrt(np.mean(screened.thumbnails.mean(axis=0, dtype=np.float64) ** 2)))
     images = blurred(screened.thumbnails / np.float32(level or 1), _SIGMA)
     factor = shrink_factor(*pixels.shape[1:])

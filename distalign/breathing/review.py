@@ -1,4 +1,4 @@
-"""What only the slices together can show: a change of contrast or of posture.
+"""What only the slices together can show: a change of contrast or of posture, or a deep breath.
 
 Each slice is first analysed on its own, which is final for a sound scan. Otherwise the slices
 concerned are read and analysed again, so that what is left out has influenced nothing.
@@ -7,17 +7,18 @@ concerned are read and analysed again, so that what is left out has influenced n
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from distalign.breathing.analysis import SliceAnalysis, analyse
+from distalign.breathing.deep_breaths import in_deep_breaths
 from distalign.breathing.settings import StateSettings
 from distalign.data.geometry import spacing
 from distalign.data.stack import Stack
 from distalign.errors import DataError
 from distalign.screening.contrast import contrast_changes, enhancement
-from distalign.screening.frames import screening_factor
+from distalign.screening.frames import Hindsight, screening_factor
 from distalign.screening.posture import Movement, find_posture, taken_together
 from distalign.screening.reasons import LeftOut
 from distalign.screening.seams import seams
@@ -73,7 +74,8 @@ def review(
         kept = [own.level[slices.left_out[n, own.frames] == 0] for n, own in acquired.items()]
         enhancing = contrast_changes(kept)
         revised |= set() if enhancing else acquired.keys()
-    slices.analyse_again(revised, enhancing)
+    slices.deep = in_deep_breaths(slices.analyses, time)
+    slices.analyse_again(revised | slices.deep.keys(), enhancing)
 
     uptake = np.zeros(left_out.shape, np.float32)
     for number, own in acquired.items() if enhancing else ():
@@ -89,6 +91,7 @@ class _Slices:
     left_out: np.ndarray  # (slice, frame); what an analysis is told, not what it finds
     stack: Stack
     settings: StateSettings
+    deep: dict[int, list[int]] = field(default_factory=dict)
 
     def analyse_again(self, numbers: Set[int], enhancing: bool) -> None:
         for block in (block for block in self.stack.blocks if numbers & set(block.slices)):
@@ -96,7 +99,7 @@ class _Slices:
                 if number not in numbers:
                     continue
                 given = self.left_out[number], number, self.stack.affine, self.settings
-                again = analyse(pixels, *given, enhancing)
+                again = analyse(pixels, *given, Hindsight(enhancing, self.deep.get(number, ())))
                 if again.checksum != self.analyses[number].checksum:
                     raise DataError("its input changed while it was being read; stack it again")
                 self.analyses[number] = again

@@ -98,10 +98,10 @@ def _cleaned(trace: Trace) -> Trace:
     seconds, values = trace.seconds, trace.values.astype(float)
     usual = median_filter(values, _SPIKE_SAMPLES, mode="mirror")
     # Where samples are few, a whole breath leaves the median, so its size is judged from them all.
-    breath = np.ptp(np.quantile(_without_drift(seconds, usual), _ORDINARY))
+    breath = np.ptp(np.quantile(without_drift(seconds, usual), _ORDINARY))
     stray = np.abs(values - usual)
     spike = stray > max(_SPIKE_SIZE * breath, 3 * np.quantile(stray, 0.9))
-    seconds, values = seconds[~spike], _without_drift(seconds[~spike], values[~spike])
+    seconds, values = seconds[~spike], without_drift(seconds[~spike], values[~spike])
 
     grid = np.arange(seconds[0], seconds[-1] + 2 * STEP_S, STEP_S)
     smooth = gaussian_filter1d(np.interp(grid, seconds, values), _SMOOTHING_S / STEP_S)
@@ -113,13 +113,11 @@ def _cleaned(trace: Trace) -> Trace:
 
 def _breaths(seconds: np.ndarray, values: np.ndarray) -> np.ndarray:
     """What the search compares. One deep breath or one shift in each would match by chance."""
-    values = _without_drift(seconds, values, _WANDER_S)
+    values = without_drift(seconds, values, _WANDER_S)
     return standardised(np.clip(values, *np.quantile(values, _ORDINARY)))
 
 
-def _without_drift(
-    seconds: np.ndarray, values: np.ndarray, sigma_s: float = _DRIFT_S
-) -> np.ndarray:
+def without_drift(seconds: np.ndarray, values: np.ndarray, sigma_s: float = _DRIFT_S) -> np.ndarray:
     """Less a straight line, and then less the Gaussian mean around each of the uneven samples."""
     time, values = standardised(seconds), values - values.mean()
     values = values - time * np.mean(time * values)

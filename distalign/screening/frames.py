@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,14 @@ from distalign.screening.slow_change import SlowChange, slow_change
 from distalign.screening.steady_state import unsteady
 
 _DEEP_BREATH_MM = 30.0  # how much further than an ordinary one it moves the diaphragm
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    """What the slices together have shown, for a second look at one of them."""
+
+    enhancing: bool = False  # whether the contrast changes during the scan
+    deep: Sequence[int] = ()  # the frames that are in a deep breath
 
 
 @dataclass(frozen=True)
@@ -35,12 +44,9 @@ def screening_factor(rows: int, cols: int) -> int:
 
 
 def screen(
-    pixels: np.ndarray, left_out: np.ndarray, number: int, affine: np.ndarray, enhancing: bool
+    pixels: np.ndarray, left_out: np.ndarray, number: int, affine: np.ndarray, known: Hindsight
 ) -> Screened:
-    """Screen the (frame, row, col) pixels of slice `number`, but for those already `left_out`.
-
-    If the scan is `enhancing`, its changes of contrast are taken out first.
-    """
+    """Screen the (frame, row, col) pixels of slice `number`, but for those already `left_out`."""
     left_out, frames = left_out.copy(), np.flatnonzero(left_out == LeftOut.KEPT)
     factor, block = shrink_factor(*pixels.shape[1:]), screening_factor(*pixels.shape[1:])
     given = pixels if len(frames) == len(pixels) else pixels[frames]
@@ -63,7 +69,7 @@ def screen(
     pictures = np.stack([means, np.sqrt(np.fmax(power - means**2, 0))], axis=1)
     unit = np.sqrt(np.median(np.mean(means**2, axis=(1, 2))))
     pictures /= unit or 1
-    if enhancing:
+    if known.enhancing:
         uptake = local_gain(thumbnails / unit)
         thumbnails /= uptake
         pictures /= shrunk(uptake, block // factor)[:, None]
@@ -72,7 +78,7 @@ def screen(
 
     steps = _DEEP_BREATH_MM * np.abs(along(affine, FEET) / (block * spacing(affine)))[1:]
     reach = np.maximum(np.rint(steps), 1).astype(int)
-    left_out[frames[misfits(pictures, reach)]] = LeftOut.ARTEFACT
+    left_out[frames[misfits(pictures, reach, np.isin(frames, known.deep))]] = LeftOut.ARTEFACT
     left_out[frames[unsteady(gain)]] = LeftOut.BRIGHTNESS
     kept = left_out[frames] == LeftOut.KEPT
     change = slow_change(frames, pictures[:, 0], gain)

@@ -24,15 +24,17 @@ _MODES, _SIGMA, _LOCAL_SIGMA = 3, 0.8, 2.0
 _BROAD, _LEAST_BROAD_SIDE = 3, 18  # pixels
 _QUIET_QUANTILE, _LEAST_NOISE = 0.25, 0.02  # the second is a share of the slice's brightness
 _MOVING_QUANTILE, _MOST_TISSUE = 0.8, 0.3
+_ANYWHERE = 10.0  # times the slice's mean motion
 _UNMODELLED = 0.1  # the share of an ordinary frame's motion that the modes may miss
 # A misfit's least value, and its least log ratio to the median: a margin, and SDs beyond that.
 _OVERALL, _LOCAL = (3.0, 0.45, 5.0), (15.0, 2.0, 4.0)
 
 
-def misfits(pictures: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def misfits(pictures: np.ndarray, reach: np.ndarray, deep: np.ndarray) -> np.ndarray:
     """(frame,) whether each of (frame, channel, row, col) pictures has an artefact.
 
     Channel 0 is brightness. `reach` is how many (row, col) pixels a deep breath may move tissue.
+    `deep` marks the frames that other slices show to be in a deep breath.
     """
     # Averaged further, a broad and faint artefact such as a ghost stands out from the noise.
     scales = [(pictures, reach)]
@@ -44,18 +46,19 @@ def misfits(pictures: np.ndarray, reach: np.ndarray) -> np.ndarray:
     suspects = np.zeros(len(pictures), bool)
     for tail in (_TAIL, 0, 0):
         trusted = np.flatnonzero(~suspects)
-        earlier, suspects = suspects, np.any([_surprising(*s, trusted, tail) for s in scales], 0)
+        earlier = suspects
+        suspects = np.any([_surprising(*scale, deep, trusted, tail) for scale in scales], axis=0)
         if not suspects.any() or (suspects == earlier).all() or (~suspects).sum() < LEAST_FRAMES:
             break
     return suspects
 
 
 def _surprising(
-    pictures: np.ndarray, reach: np.ndarray, trusted: np.ndarray, tail: float
+    pictures: np.ndarray, reach: np.ndarray, deep: np.ndarray, trusted: np.ndarray, tail: float
 ) -> np.ndarray:
     usual = _Usual(pictures[trusted[evenly_spaced(len(trusted), _MOST_SAMPLED)]], reach, tail)
-    batches = (pictures[start : start + _BATCH] for start in range(0, len(pictures), _BATCH))
-    overall, local = np.concatenate([usual.surprise(batch) for batch in batches], axis=1)
+    batches = (slice(start, start + _BATCH) for start in range(0, len(pictures), _BATCH))
+    overall, local = np.hstack([usual.surprise(pictures[some], deep[some]) for some in batches])
     return _outlying(overall, trusted, *_OVERALL) | _outlying(local, trusted, *_LOCAL)
 
 
@@ -83,10 +86,12 @@ class _Usual:
         self.moving_variance = variance[0][self.moving] + _LEAST_NOISE**2
         self.ordinary_depth = ranked(self._depth(pictures), _SQUARE_QUANTILE) + 1e-12
 
-    def surprise(self, pictures: np.ndarray) -> np.ndarray:
+    def surprise(self, pictures: np.ndarray, deep: np.ndarray) -> np.ndarray:
         """(2, frame) squared residual over its expected value: overall, and at its worst place."""
         excess = np.maximum(self._depth(pictures) / self.ordinary_depth - 1, 0)
         expected = (_UNMODELLED + excess.astype(np.float32))[:, None, None, None] * self.motion
+        # A deep breath also brings tissue through the plane, to places that are otherwise still.
+        expected[deep] += _ANYWHERE * self.motion.mean(axis=(1, 2), keepdims=True)
         ratio = (self._squares(pictures) / (expected + self.scatter)).sum(axis=1)
         return np.stack([ratio.mean(axis=(1, 2)), blurred(ratio, _LOCAL_SIGMA).max(axis=(1, 2))])
 

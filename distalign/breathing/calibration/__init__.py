@@ -62,8 +62,8 @@ def calibrate(
         fit, doubt = fit.with_offsets_varying(doubt), np.zeros_like(doubt)
     if times and sequential:
         fit = by_continuity(fit, signals, clear, times.timeline)
-    if trace is not None:
-        fit = by_trace(fit, signals, clear, trace)
+    if trace is not None and slices.times is not None:
+        fit = by_trace(fit, signals, clear, trace, slices.times)
     if (used[1:] & used[:-1]).sum() >= _LEAST_PAIRS:
         fit = by_anatomy(fit, pairs, used)
     return fit.with_offsets_varying(doubt)
