@@ -9,7 +9,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from distalign.breathing import auto, calibration, couplings
+from distalign.breathing import auto, couplings
+from distalign.breathing.calibration import calibrate
+from distalign.breathing.calibration.gains import Gains
 from distalign.breathing.features import FEATURES, FlowFeatures
 from distalign.manifold.matching import partners
 from distalign.manifold.projections import Couplings
@@ -28,12 +30,9 @@ def _by_rank(features: Sequence[FlowFeatures]) -> Couplings:
     return blocks
 
 
-_CALIBRATE = calibration.calibrate
-
-
-def _unit_gain(*arguments: Any) -> calibration.Calibration:
-    covariance = _CALIBRATE(*arguments).covariance
-    return calibration.Calibration(np.tile([1.0, 0.0], (len(covariance), 1)), covariance)
+def _unit_gain(*arguments: Any) -> Gains:
+    fit = calibrate(*arguments)
+    return Gains(np.tile([1.0, 0.0], (len(fit.mean), 1)), fit.covariance)
 
 
 # Without matching the same number of components is still found, from optical flow alone.
@@ -41,7 +40,7 @@ STEPS: dict[str, tuple[Any, str, Any]] = {
     "flow": (couplings, "by_flow", _by_rank),
     "matching": (couplings, "by_matching", lambda *_: {}),
     "time": (auto, "verify_times", lambda *_: None),
-    "calibration": (calibration, "calibrate", _unit_gain),
+    "calibration": (auto, "calibrate", _unit_gain),
 }
 
 

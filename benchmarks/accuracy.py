@@ -1,9 +1,8 @@
-"""How well each method stacks, what each step of `auto` adds, and whether verdicts are right."""
+"""How well each method stacks, and what each step of `auto` adds."""
 
 from __future__ import annotations
 
 import argparse
-from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ import xarray as xr
 
 from benchmarks import compensation, real_cines
 from benchmarks.ablation import STEPS, without
-from benchmarks.population import real_parts, varied
+from benchmarks.population import real_parts
 from benchmarks.tables import geometric_mean, show
 from distalign.breathing.all_pairs import describe, match_batch
 from distalign.breathing.analysis import analyse
@@ -24,12 +23,10 @@ from distalign.breathing.state import BreathingState, breathing_state
 from distalign.data.stack import Stack
 from distalign.engine.thread_limits import single_threaded
 from distalign.phantoms import torso
-from distalign.stacking.quality import VERDICTS
-from distalign.stacking.solution import plan_volumes
 from distalign.store.cohort import stack_of
 from distalign.verbs.stack.settings import StackSettings
 
-FIRST_SEED = 5000  # the method was developed on seeds below 1,000
+FIRST_SEED = 5000  # the method was not developed on these seeds
 METHODS = ("auto", "rank", "wks", "hks", "rw")
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "interleaved": {},
@@ -66,14 +63,15 @@ def solved(reviewed: Reviewed, scan: Stack, method: str = "auto") -> BreathingSt
     return breathing_state(reviewed, links, scan, settings)
 
 
-def _scanned(options: dict[str, Any]) -> tuple[Any, xr.Dataset]:
+def scanned(options: dict[str, Any]) -> tuple[Any, xr.Dataset]:
+    """A phantom, and its scan with times unless `timed` is false."""
     phantom = torso(**{name: value for name, value in options.items() if name != "timed"})
     return phantom, phantom.dataset.drop_vars([] if options.get("timed", True) else "time")
 
 
 def _scores(case: Any) -> dict[str, float]:
     if isinstance(case, dict):
-        truth, subject = _scanned(case)
+        truth, subject = scanned(case)
     else:
         truth = case()
         subject = truth.dataset
@@ -85,17 +83,10 @@ def _scores(case: Any) -> dict[str, float]:
     scores = {name: max(truth.excess_error(s.coordinates), 0.005) for name, s in states.items()}
     if isinstance(case, dict):
         state = states["auto"]
-        pair = (values[~state.still].ravel() for values in (state.amplitude, truth.depth))
+        used = state.valid & ~state.still[:, None]
+        pair = (values[used] for values in (state.amplitude, truth.depth))
         scores["r"] = float(np.corrcoef(*pair)[0, 1])
     return scores
-
-
-def _verdict(data: Path | None, seed: int) -> tuple[int, str]:
-    phantom, subject = _scanned(varied(seed, data))
-    analyses, scan = analysed(subject)
-    state = solved(analyses, scan)
-    error = phantom.excess_error(state.coordinates)
-    return int(np.digitize(error, [0.2, 0.5])), plan_volumes(state, scan).quality["verdict"]
 
 
 def _cases(data: Path | None, repeats: int) -> dict[str, list[Any]]:
@@ -135,7 +126,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public scans, if you have it")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--scans", type=int, default=150, help="for the table of verdicts")
     parser.add_argument("--workers", type=int, help="processes (default: one for each core)")
     given = parser.parse_args()
     with ProcessPoolExecutor(given.workers) as pool:
@@ -146,15 +136,6 @@ def main() -> None:
         scores = {name: list(results) for name, results in runs.items()}
         scores["all phantoms"] = [run for own in scores.values() for run in own if "r" in run]
         show([_row(name, own) for name, own in scores.items()], digits=3)
-
-        seeds = range(6 * FIRST_SEED, 6 * FIRST_SEED + given.scans)
-        counts = Counter(pool.map(partial(single_threaded, _verdict, given.data), seeds))
-    show(
-        [
-            {"excess error": band, **{verdict: counts[k, verdict] for verdict in VERDICTS[::-1]}}
-            for k, band in enumerate(("below 0.2", "0.2 to 0.5", "above 0.5"))
-        ]
-    )
     show(compensation.rows())
 
 

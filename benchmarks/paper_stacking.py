@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import distalign
 from benchmarks.accuracy import FIRST_SEED
 from benchmarks.paper_figures import against_weight, figure
 from benchmarks.tables import show
-from distalign.phantoms import Phantom, torso
+from distalign.phantoms import Dropouts, Phantom, Spikes, torso
 from distalign.phantoms.scoring import squared_differences
 
 Setting = tuple[str, float]  # the method, and C
@@ -43,18 +44,22 @@ Cohort = dict[str, dict[Setting, Stacked]]
 def redraw(folder: Path) -> None:
     """Figs. 5, 6, 7 and 11, and Table 1."""
     cohort: Cohort = {}
+    imperfect: Cohort = {}
+    by_weight = [("wks", c) for c in MAX_WEIGHTS]
     for number, (name, protocol) in enumerate(VOLUNTEERS.items()):
-        phantom = torso(slices=24, frames=40, size=96, seed=FIRST_SEED + number, protocol=protocol)
-        cohort[name] = _stacked(phantom)
+        scan = partial(torso, 24, 40, 96, seed=FIRST_SEED + number, protocol=protocol)
+        cohort[name] = _stacked(phantom := scan(), [*COMPARED, *by_weight])
+        spoilt = scan(noise=0.2, deep_breaths=1, mishaps=[Spikes(), Dropouts()])
+        imperfect[name] = _stacked(spoilt, by_weight)
     _weights_and_embedding(cohort[name][PROPOSED], phantom, name, folder)
     _errors_by_method(cohort, folder)
-    _errors_by_weight(cohort, folder)
+    _errors_by_weight(cohort, imperfect, folder)
     _diaphragm_table(cohort)
 
 
-def _stacked(phantom: Phantom) -> dict[Setting, Stacked]:
+def _stacked(phantom: Phantom, settings: list[Setting]) -> dict[Setting, Stacked]:
     costs, done = _costs(phantom), {}
-    for method, c in dict.fromkeys([*COMPARED, *(("wks", c) for c in MAX_WEIGHTS)]):
+    for method, c in dict.fromkeys(settings):
         result = distalign.stack(phantom.dataset, method=method, max_weight=c)
         state = result["state"].values
         done[method, c] = Stacked(
@@ -81,9 +86,10 @@ def _costs(phantom: Phantom) -> np.ndarray:
 
 def _volume_errors(state: np.ndarray, references: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """Section 3.2: each (frame,) volume's mean squared error, as a median over reference slices."""
-    nearest = np.array([[cdist(state[n], own).argmin(axis=1) for n in references] for own in state])
-    chosen = np.take_along_axis(costs, nearest[..., None], axis=-1)[..., 0]
-    return np.median(chosen.mean(axis=0), axis=0)
+    apart = np.array([[cdist(state[n], own) for n in references] for own in state])
+    nearest = np.nan_to_num(apart, nan=np.inf).argmin(axis=-1)
+    chosen = np.take_along_axis(costs, nearest[..., None], axis=-1)[..., 0].mean(axis=0)
+    return np.nanmedian(np.where(np.isnan(state[references, :, 0]), np.nan, chosen), axis=0)
 
 
 def _weights_and_embedding(stacked: Stacked, phantom: Phantom, name: str, folder: Path) -> None:
@@ -123,16 +129,23 @@ def _errors_by_method(cohort: Cohort, folder: Path) -> None:
     show(rows, digits=1)
 
 
-def _errors_by_weight(cohort: Cohort, folder: Path) -> None:
+def _errors_by_weight(cohort: Cohort, imperfect: Cohort, folder: Path) -> None:
+    with figure(folder, 11, "WKS error against the greatest weight") as axes:
+        against_weight(axes, MAX_WEIGHTS, _relative(cohort), "error, relative to unweighted")
+        axes.legend()
+    rows = []
+    for name, own in (("clean scans", cohort), ("imperfect scans", imperfect)):
+        errors = dict(zip(map(str, MAX_WEIGHTS), _relative(own).mean(axis=0), strict=True))
+        rows.append({"Fig. 11: relative error at C": name, **errors})
+    show(rows, digits=3)
+
+
+def _relative(cohort: Cohort) -> np.ndarray:
+    """(volunteer, weight) mean error, over that with no weighting."""
     means = np.array(
         [[own["wks", c].errors.mean() for c in MAX_WEIGHTS] for own in cohort.values()]
     )
-    relative = means.astype(float) / means[:, :1]
-    with figure(folder, 11, "WKS error against the greatest weight") as axes:
-        against_weight(axes, MAX_WEIGHTS, relative, "error, relative to unweighted")
-        axes.legend()
-    row = dict(zip(map(str, MAX_WEIGHTS), relative.mean(axis=0), strict=True))
-    show([{"Fig. 11: C": "relative error", **row}], digits=3)
+    return means.astype(float) / means[:, :1]
 
 
 def _diaphragm_table(cohort: Cohort) -> None:

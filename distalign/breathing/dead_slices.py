@@ -22,7 +22,7 @@ def dead_slices(
     `change` is each slice's squared change with the breath; it and `still` are (slice,).
     """
     live, level, dead = np.flatnonzero(~still), np.array([own.level for own in analyses]), []
-    for number in np.flatnonzero(still):
+    for number in np.flatnonzero(still).tolist():
         sides = np.r_[live[live < number][-1:], live[live > number][:1]]
         moving = analyses[number].moving
         if len(sides) == 2 and moving:
@@ -32,5 +32,5 @@ def dead_slices(
         else:
             beside = sides[np.abs(sides - number) == 1]
             found = len(sides) == 2 or (not moving and any(change[beside] > _INSIDE * change.max()))
-        dead += [int(number)] * bool(found)
+        dead += [number] * bool(found)
     return dead

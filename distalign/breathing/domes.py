@@ -23,6 +23,7 @@ _LEAST_WIDTH_MM = 160.0  # of a chest whose two sides can be told apart
 _PIXEL_MM = 7.0  # all that finding the domes needs
 _EDGE_SIGMA_MM, _MOTION_SIGMA_MM, _REACH_MM = 8.0, 10.0, 25.0
 _LUNG = (0.4, 0.6)  # its brightness over the liver's is surely below the first, never the second
+_AIR_QUANTILE = 0.1
 _STEADY_SIGMA, _STEADY_QUANTILE, _STEADY_ROUNDS = 1.5, 0.3, 4  # the first is in pixels
 _STRONG_QUANTILE, _STRONG_SHARE, _CENTRAL_SHARE = 0.97, 0.5, 0.3
 _LEAST_LINES, _LEAST_CONTRAST = 4, 0.25  # the second is a share of the tissue's brightness
@@ -51,12 +52,14 @@ def dome_descents(slices: SliceSet, amplitude: PerSlice) -> Domes:
     if len(mean) < 3 or not mean.any():
         return Domes()
     rise, loss = np.diff(mean, axis=0), -(change[1:] + change[:-1]) / 2 * steps[0]
-    height, strength = _edges(mean, rise, loss, steps)
+    # Noise brightens air and lung in a magnitude image, and its power adds to the signal's.
+    signal = np.sqrt(np.maximum(mean**2 - np.quantile(mean**2, _AIR_QUANTILE), 0))
+    height, strength = _edges(signal, rise, loss, steps)
 
     reach = max(_REACH_MM / steps[0], 1)
     window = np.clip(reach + 1 - np.abs(np.arange(len(rise))[:, None, None] - height), 0, 1)
     contrast, lost = ((window * one).sum(axis=0) for one in (rise, loss))
-    tissue = (mean**2).sum() / np.abs(mean).sum()
+    tissue = (signal**2).sum() / (signal.sum() + 1e-30)
     found = strength > _STRONG_SHARE * np.quantile(strength, _STRONG_QUANTILE)
     found &= contrast > _LEAST_CONTRAST * tissue
 
@@ -84,7 +87,7 @@ def _volumes(slices: SliceSet, amplitude: PerSlice) -> tuple[np.ndarray, np.ndar
         scores, centred = own.appearance.scores[used], values[used] - values[used].mean()
         # A slice that saw little of the breath says little of its change.
         slope = centred / max(centred @ centred, len(centred) * joint.var() / 10, 1e-30)
-        weights = np.float32([scores.mean(axis=0), slope @ scores])
+        weights = np.array([scores.mean(axis=0), slope @ scores], np.float32)
         both = np.tensordot(weights, own.appearance.modes, 1)
         both[0] += own.appearance.mean
         pictures.append(own.level * both)

@@ -125,7 +125,7 @@ def breathing_state(
         uncertainty=_uncertainty(slices, estimate, scale, grid),
         timed=times is not None,
         linked=linked,
-        period_s=times and breathing_period(times, amplitude, known),
+        period_s=breathing_period(times, amplitude, known) if times else None,
         signal=signal and replace(signal, values=[]),
         events=reviewed.events,
         diagnostics=diagnose(slices, state, amplitude, share, times, scale.head_foot),

@@ -16,11 +16,8 @@ _SAME_INSTANT_S, _SAME_TICK = 1e-3, 0.2  # the second is a share of the interval
 _LEAST_INSTANTS, _LEAST_FRAMES = 8, 16
 _LEAST_PREDICTED, _DENSE_AUTOCORRELATION = 0.2, 0.8
 _SIMULTANEOUS_SHARE, _SIMULTANEOUS_ERROR = 0.1, 0.12  # of the frames; of their variances
-_PADDING, _BAND, _BAND_SHARE = (
-    4,
-    1.3,
-    0.25,
-)  # a band about a frequency; its least share of the power
+_PADDING, _BAND, _BAND_SHARE = 4, 1.3, 0.25  # a band about a frequency; its least share of power
+_QUICKEST_BREATH_S = 1.2  # quicker rhythms are the heart's, or come with each round of slices
 _FITTED_FREEDOM = 10  # the degrees of freedom charged for the fit, which is twice its terms
 
 
@@ -100,6 +97,7 @@ def breathing_period(times: VerifiedTimes, amplitudes: PerSlice, known: np.ndarr
     cycles = np.fft.rfftfreq(size, timeline.interval_s)
     # Weighting by frequency keeps drift from being taken for the breath.
     power = np.abs(np.fft.rfft(np.nan_to_num(signal - np.nanmean(signal)), size)) ** 2 * cycles
+    power[cycles > 1 / _QUICKEST_BREATH_S] = 0
     total = np.r_[0, np.cumsum(power)]
     low, high = (np.searchsorted(cycles, cycles * factor) for factor in (1 / _BAND, _BAND))
     best = int((total[high] - total[low]).argmax())

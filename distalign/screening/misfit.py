@@ -24,7 +24,8 @@ _MODES, _SIGMA, _LOCAL_SIGMA = 3, 0.8, 2.0
 _BROAD, _LEAST_BROAD_SIDE = 3, 18  # pixels
 _QUIET_QUANTILE, _LEAST_NOISE = 0.25, 0.02  # the second is a share of the slice's brightness
 _MOVING_QUANTILE, _MOST_TISSUE = 0.8, 0.3
-_ANYWHERE = 10.0  # times the slice's mean motion
+_MOST_EXCESS = 3.0  # over an ordinary frame's squared change, unless other slices bear more out
+_ANYWHERE = 3.0  # times the slice's mean motion
 _UNMODELLED = 0.1  # the share of an ordinary frame's motion that the modes may miss
 # A misfit's least value, and its least log ratio to the median: a margin, and SDs beyond that.
 _OVERALL, _LOCAL = (3.0, 0.45, 5.0), (15.0, 2.0, 4.0)
@@ -89,6 +90,7 @@ class _Usual:
     def surprise(self, pictures: np.ndarray, deep: np.ndarray) -> np.ndarray:
         """(2, frame) squared residual over its expected value: overall, and at its worst place."""
         excess = np.maximum(self._depth(pictures) / self.ordinary_depth - 1, 0)
+        excess[~deep] = np.minimum(excess[~deep], _MOST_EXCESS)
         expected = (_UNMODELLED + excess.astype(np.float32))[:, None, None, None] * self.motion
         # A deep breath also brings tissue through the plane, to places that are otherwise still.
         expected[deep] += _ANYWHERE * self.motion.mean(axis=(1, 2), keepdims=True)

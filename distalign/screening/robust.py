@@ -7,8 +7,10 @@ import numpy as np
 from distalign.manifold.sampling import evenly_spaced
 
 _MAD_TO_SD = 1.48
-_MOST_PAIRS, _MOST_LAG, _LAGS = 48, 8, 8  # the lag is an eighth of the frames, up to 8
-_QUANTILE = 0.75  # of the pairs: below the eighth that straddle a step, and any artefacts
+_MOST_PAIRS, _MOST_LAG = 48, 8
+# Frames are compared at a share of the series apart, and a quantile of those pairs is taken. It
+# lies below the pairs that straddle two steps, or that hold an artefact.
+_LAG_SHARE, _QUANTILE, _RAMPS_LAG_SHARE = 0.08, 0.75, 0.125
 _FROM_MEDIAN = 2.9  # that quantile of a squared normal, over its median
 
 
@@ -28,7 +30,7 @@ def centre_and_sd(values: np.ndarray) -> tuple[float, float]:
 
 def quick_variance(values: np.ndarray, ramps: bool = False) -> np.ndarray:
     """About the variance along the first axis, less steps, a few outliers and perhaps `ramps`."""
-    lag = int(np.clip(len(values) // _LAGS, 1, _MOST_LAG))
+    lag = int(np.clip(len(values) * (_RAMPS_LAG_SHARE if ramps else _LAG_SHARE), 1, _MOST_LAG))
     first = evenly_spaced(len(values) - lag, _MOST_PAIRS)
     steps = values[first + lag] - values[first]
     if ramps:  # one that is quicker than the series takes up more of the pairs than a step does

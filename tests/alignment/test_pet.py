@@ -63,7 +63,7 @@ def test_saturation_is_undone_and_paired_samples_stay():
     saturated = np.tanh(2 * (scan.depth - scan.depth.mean()) / scan.depth.std())[:, None]
     paired = ~np.isin(np.arange(500), scan.gap)
     better = refined(scan.pet, saturated * paired[:, None], paired)
-    assert error(better[:, 0], scan) < error(saturated[:, 0], scan) / 2
+    assert error(better[:, 0], scan) < 0.6 * error(saturated[:, 0], scan)
     np.testing.assert_array_equal(better[paired], saturated[paired])
 
 

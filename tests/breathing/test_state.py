@@ -16,4 +16,4 @@ def test_the_state_is_on_the_stacks_own_slices_and_frames(subject):
     assert len(state.slices[4].footward) == 25
     assert (state.still[2], state.known[2], state.variance_share[2]) == (True, False, 0)
     assert np.isclose(state.variance_share.sum(), 1)
-    assert (state.head_foot, state.timed) == (True, True)
+    assert (state.scale.head_foot, state.timed) == (True, True)

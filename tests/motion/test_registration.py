@@ -16,7 +16,7 @@ def sliding(shifts, shape=(90, 70)):
 
 
 def analysed(frames, affine=SAGITTAL):
-    return analyse(frames, np.ones(len(frames), bool), 0, affine, StackSettings()).moving
+    return analyse(frames, np.zeros(len(frames), "u1"), 0, affine, StackSettings()).moving
 
 
 @pytest.mark.parametrize("shape", [(90, 70), (120, 14), (200, 180)])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import distalign
-from distalign.phantoms import torso
+from distalign.phantoms import BulkMotion, Spikes, torso
 from distalign.verbs.stack.cut_view import cut_view
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|error)")
@@ -94,6 +94,17 @@ def test_the_cut_is_upright_and_its_sides_are_true(orientation, sides, upside_do
     assert seen[0].size_mm == pytest.approx(
         (down.mean() * (len(down) + 1), across.mean() * (across.shape[1] + 1))
     )
+
+
+def test_the_error_and_the_frames_left_out_are_shown(page, tmp_path):
+    phantom = torso(10, 36, 64, mishaps=[Spikes(at=((2, 3), (5, 9))), BulkMotion(at=0.8)])
+    result = distalign.stack(phantom.dataset.drop_vars("time"))
+    distalign.report(result, tmp_path / "a.html")
+    page.goto((tmp_path / "a.html").as_uri())
+    shown = page.locator("#subject").inner_text()
+    assert f"{result.attrs['quality']['error_mm']:.1f} mm\nestimated error" in shown
+    for text in ("2 with an artefact", "The patient moved by", "Not checked: the period"):
+        assert text in shown
 
 
 def test_only_our_own_report_is_replaced(cli, subject, write_cohort, tmp_path):

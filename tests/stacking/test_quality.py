@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import distalign
+from benchmarks.population import kind, varied
 from distalign.breathing import rank
 from distalign.phantoms import torso
 
@@ -22,33 +23,48 @@ def test_a_good_result_has_a_level_diaphragm():
     assert found["smoothness"] > 0.9
 
 
+def test_the_estimated_error_is_mostly_within_a_factor_of_two_of_the_true_one():
+    ratios = []
+    for seed in (seed for seed in range(3000, 3020) if kind(seed) == "clean"):
+        options = varied(seed) | {"size": 64, "frames": 30}
+        dropped = [] if options.pop("timed") else "time"
+        phantom = torso(**options)
+        result = distalign.stack(phantom.dataset.drop_vars(dropped))
+        ratios.append(result.attrs["quality"]["error_mm"] / phantom.spread_mm(result["source"]))
+    assert np.mean(np.abs(np.log2(ratios)) < 1) > 0.8
+    assert 0.8 < np.median(ratios) < 1.4
+
+
 @pytest.mark.parametrize(
-    ("options", "verdict", "reason"),
+    ("options", "reason"),
     [
-        ({"depth_mm": 0, "heartbeat": 0}, "failed", "no motion"),
-        ({"protocol": "sequential", "frames": 8}, "doubtful", "hardly one breath"),
-        (
-            {"slices": 20, "period_s": 3.6, "irregularity": 0.3, "frames": 40},
-            "doubtful",
-            "keeps step",
-        ),
+        ({"protocol": "sequential", "frames": 8}, "hardly one breath"),
+        ({"slices": 20, "period_s": 3.6, "irregularity": 0.3, "frames": 40}, "kept step"),
+        ({"slices": 20, "period_s": 3.6, "irregularity": 0.3, "timed": False}, "mm apart"),
         (
             {"protocol": "sequential", "drift_mm": 40, "depth_mm": 6, "frames": 70, "timed": False},
-            "doubtful",
             "drifts",
         ),
-        ({"orientation": "axial", "timed": False}, "doubtful", "head to foot"),
-        (
-            {"protocol": "sequential", "drift_mm": 40, "depth_mm": 5, "frames": 44},
-            "doubtful",
-            "drifts",
-        ),
+        ({"protocol": "sequential", "drift_mm": 40, "depth_mm": 5, "frames": 44}, "mm apart"),
     ],
 )
-def test_hopeless_scans_say_why(options, verdict, reason):
+def test_hopeless_scans_are_not_good_and_say_why(options, reason):
     found = quality(**options)
-    assert found["verdict"] == verdict
+    assert found["verdict"] != "good"
     assert reason in " ".join(found["reasons"])
+
+
+def test_with_no_motion_there_is_no_error_to_measure():
+    found = quality(depth_mm=0, heartbeat=0)
+    assert (found["verdict"], found["error_mm"]) == ("failed", None)
+    assert "no motion" in found["reasons"][0]
+
+
+def test_checks_that_could_not_be_made_are_listed():
+    assert quality()["not_checked"] == []
+    found = quality(timed=False, orientation="axial")
+    assert (found["period_s"], found["diaphragm_correlation"]) == (None, None)
+    assert all(what in " ".join(found["not_checked"]) for what in ("the period", "the left dome"))
 
 
 def test_mirrored_slices_are_named(monkeypatch):

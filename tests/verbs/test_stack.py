@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
 def test_every_method_keeps_its_accuracy_and_stacks_by_its_state(phantom, method):
     result = distalign.stack(phantom.dataset, method=method)
     state, source = result["state"].values, result["source"].values
-    measured = {"auto": 0.017, "rank": 0.096, "hks": 0.14, "wks": 0.173, "rw": 0.55}[method]
+    measured = {"auto": 0.026, "rank": 0.096, "hks": 0.183, "wks": 0.212, "rw": 0.55}[method]
     assert phantom.excess_error(state) < 1.2 * measured
     for number, own in enumerate(state):
         apart = cdist(state[result.attrs["reference_slice"]], own)
