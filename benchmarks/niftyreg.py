@@ -48,9 +48,9 @@ def main() -> None:
     rows = []
     for name, anatomy in anatomies.items():
         phantom = torso(10, 12, given.size, seed=8000, anatomy=anatomy, protocol="gated")
-        image, valid = phantom.dataset["image"].values, np.ones(12, bool)
+        image, kept = phantom.dataset["image"].values, np.zeros(12, np.uint8)
         start, settings = time.process_time(), StackSettings()
-        found = [single_threaded(analyse, p, valid, 0, phantom.affine, settings) for p in image]
+        found = [single_threaded(analyse, p, kept, 0, phantom.affine, settings) for p in image]
         ours, start = time.process_time() - start, sum(os.times()[2:4])
         theirs = []
         for frames, depth in zip(image, phantom.depth, strict=True):

@@ -18,9 +18,9 @@ _PROJECTIONS = 5  # pictures beside the bins; the average may be wider than the 
 _WRITTEN_AT_ONCE = 10 * 16 * 2**20  # Zarr encodes ten of our chunks at a time
 _ENCODED_COPIES = 3  # of a chunk: gathered, compressed, and with its checksum
 
-# A slice's analysis: 29 float32 pictures (modes, flows, a mean) and 60 float64 for each frame.
-_KEPT_FOR_A_THUMBNAIL_PIXEL = 29 * _FLOAT32
-_KEPT_FOR_A_FRAME = 60 * _FLOAT64
+# A slice's analysis: 32 float32 pictures (modes, flows, means) and 80 float64 for each frame.
+_KEPT_FOR_A_THUMBNAIL_PIXEL = 32 * _FLOAT32
+_KEPT_FOR_A_FRAME = 80 * _FLOAT64
 # The solve: calibration's three arrays of 11 x 41 x 32 trials; some eight copies of each frame's
 # state; and where time links slices, the smoother's ten 12 x 12 blocks for two frames.
 _SOLVED_FOR_A_SLICE = 3 * 11 * 41 * 32 * _FLOAT64
