@@ -131,7 +131,7 @@ def _errors_by_method(cohort: Cohort, folder: Path) -> None:
 
 def _errors_by_weight(cohort: Cohort, imperfect: Cohort, folder: Path) -> None:
     with figure(folder, 11, "WKS error against the greatest weight") as axes:
-        against_weight(axes, MAX_WEIGHTS, _relative(cohort), "error, relative to unweighted")
+        against_weight(axes, MAX_WEIGHTS, _relative(cohort), "relative error")
         axes.legend()
     rows = []
     for name, own in (("clean scans", cohort), ("imperfect scans", imperfect)):

@@ -17,7 +17,7 @@ from distalign.breathing.settings import StateSettings
 from distalign.data.geometry import spacing
 from distalign.data.stack import Stack
 from distalign.errors import DataError
-from distalign.screening.contrast import contrast_changes, enhancement
+from distalign.screening.contrast import contrast_changes, enhancement, organs_enhance
 from distalign.screening.frames import Hindsight, screening_factor
 from distalign.screening.posture import Movement, find_posture, taken_together
 from distalign.screening.reasons import LeftOut
@@ -49,7 +49,7 @@ def review(
 ) -> Reviewed:
     """Review the `first` analyses, which were made without the (slice, frame) `left_out`."""
     slices, acquired = _Slices(list(first), left_out.copy(), stack, settings), _changes(first)
-    enhancing = contrast_changes([own.level for own in acquired.values()])
+    enhancing = at_first = contrast_changes([own.level for own in acquired.values()])
     if enhancing:
         slices.analyse_again(acquired.keys(), enhancing)
     changes = _changes(slices.analyses)
@@ -59,6 +59,7 @@ def review(
     time = stack.time if _has_clock(stack) else None
     posture = find_posture(changes, time, step_mm)
     unseen = [] if posture.movements else _between_slices(changes, time, step_mm)
+    movements, covered = posture.movements + unseen, posture.covers and not unseen
 
     for number, frames in posture.away.items():
         slices.left_out[number, frames] = LeftOut.POSTURE
@@ -73,14 +74,14 @@ def review(
     if enhancing and posture.away:  # moving through the plane changes a slice's brightness too
         kept = [own.level[slices.left_out[n, own.frames] == 0] for n, own in acquired.items()]
         enhancing = contrast_changes(kept)
-        revised |= set() if enhancing else acquired.keys()
+    enhancing = enhancing or (covered and _organs_enhance(first, slices.left_out))
+    revised |= set() if enhancing == at_first else acquired.keys()
     slices.deep = in_deep_breaths(slices.analyses, time)
     slices.analyse_again(revised | slices.deep.keys(), enhancing)
 
     uptake = np.zeros(left_out.shape, np.float32)
     for number, own in acquired.items() if enhancing else ():
         uptake[number, own.frames] = enhancement(own)
-    movements, covered = posture.movements + unseen, posture.covers and not unseen
     events = Events(movements, covered, uptake if enhancing else None, screened=bool(changes))
     return Reviewed([replace(own, change=None) for own in slices.analyses], events)
 
@@ -103,6 +104,16 @@ class _Slices:
                 if again.checksum != self.analyses[number].checksum:
                     raise DataError("its input changed while it was being read; stack it again")
                 self.analyses[number] = again
+
+
+def _organs_enhance(first: Sequence[SliceAnalysis], left_out: np.ndarray) -> bool:
+    series = []
+    for own, since in zip(first, left_out, strict=True):
+        if own.change and own.moving:
+            organs = own.change.organs[np.isin(own.change.frames, own.frames)]
+            kept = since[own.frames] == LeftOut.KEPT
+            series.append((organs[kept], own.moving.registration.coefficients[kept, 0]))
+    return organs_enhance(series)
 
 
 def _has_clock(stack: Stack) -> bool:

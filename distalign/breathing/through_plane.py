@@ -8,20 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from distalign.breathing.analysis import MovingSlice
 from distalign.breathing.signals import PerSlice
 from distalign.data.geometry import FEET, along, spacing
 from distalign.motion.appearance import blurred
+from distalign.motion.body_wall import inside_wall
 from distalign.motion.registration import picture_gradient
 
 _AXIAL = 0.7  # about cos 45°, between the slices' normal and head-foot
 # Empirical, from phantoms and real chests.
 _SIGMA_MM, _EDGE_FLOOR = 5.0, 0.3  # the second is a share of the mean
-_RANGE, _TISSUE = (0.05, 0.9), 0.3  # quantiles of brightness, and the share of it above air
-_WALL = (0.3, 0.45)  # where the wall ends, in shares of the way from the skin to the middle
 
 
 def is_axial(affine: np.ndarray) -> bool:
@@ -42,17 +40,8 @@ def footward_through(
     for own, gradient in zip(slices, gradients, strict=True):
         # A sloping edge that moves within the plane looks the same, above all the chest wall.
         edges = blurred(np.square(picture_gradient(own.appearance.mean)).sum(axis=0), sigma)
-        weights = _inside_wall(own.appearance.mean) / (edges + _EDGE_FLOOR * edges.mean() + 1e-12)
+        weights = inside_wall(own.appearance.mean) / (edges + _EDGE_FLOOR * edges.mean() + 1e-12)
         weighted = own.registration.weights * weights * gradient
         each_mode = np.tensordot(own.appearance.modes, weighted, 2) * own.level
         shifts.append(-own.appearance.scores @ each_mode / ((weighted * gradient).sum() + 1e-30))
     return shifts
-
-
-def _inside_wall(mean: np.ndarray) -> np.ndarray:
-    """(row, col) from 0 to 1: how surely each pixel lies inside the body's wall."""
-    dark, bright = np.quantile(mean, _RANGE)
-    body = (mean >= dark + _TISSUE * (bright - dark)).astype(np.uint8)
-    cv2.fillConvexPoly(body, cv2.convexHull(cv2.findNonZero(body)), (1,))
-    below_skin = cv2.distanceTransform(np.pad(body, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
-    return np.interp(below_skin / below_skin.max(), _WALL, (0, 1))

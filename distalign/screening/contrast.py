@@ -15,13 +15,13 @@ from distalign.screening.slow_change import SlowChange, steadiness
 _SETTLING, _MOST_SETTLING = 0.2, 6  # a share and a count of first frames, before the steady state
 _PARTS, _LEAST_PART = 4, 3
 _SHARED_CHANGE, _LONE_CHANGE, _SDS = 0.04, 0.08, 4.0
-_RUN, _RUN_SDS = 4, 2.5  # slices
+_LEAST_RISE, _RISE_SDS = 0.04, 3.0
 _SIGMA = 3.0  # thumbnail pixels
 _DARK = 0.1  # of the slice's brightness; darker pixels say nothing of a gain
 
 
 def contrast_changes(levels: Sequence[np.ndarray]) -> bool:
-    """Whether slices grow brighter or darker: most at once, or a few neighbours in their turn.
+    """Whether slices grow brighter or darker: most at once, or one by much.
 
     `levels` holds each slice's (frame,) log brightness.
     """
@@ -36,12 +36,30 @@ def contrast_changes(levels: Sequence[np.ndarray]) -> bool:
     scatter = centre_and_sd((courses - shared).ravel())[1]
     if np.ptp(shared) > _SHARED_CHANGE + _SDS * scatter / np.sqrt(len(sd)):
         return True
-    if (np.ptp(courses, axis=1) > _LONE_CHANGE + _SDS * sd).any():
-        return True
-    # Slices taken one after another each see a part of the uptake.
-    rises, run = (courses - shared)[:, -1] - (courses - shared)[:, 0], np.ones(_RUN)
-    chance = np.sqrt(np.convolve(sd**2, run))
-    return bool((np.convolve(rises, run) > _LONE_CHANGE + _RUN_SDS * chance).any())
+    return bool((np.ptp(courses, axis=1) > _LONE_CHANGE + _SDS * sd).any())
+
+
+def organs_enhance(series: Sequence[tuple[np.ndarray, np.ndarray]]) -> bool:
+    """Whether the organs of two neighbours grow brighter than their walls, breathing aside.
+
+    Slices taken one after another each see only a part of the uptake, which flicker would hide in
+    their brightness. `series` holds each slice's (frame,) `SlowChange.organs` and motion.
+    """
+    rises = [_rise(*own) for own in series if len(own[0]) >= _PARTS * _LEAST_PART]
+    if not rises:
+        return False
+    rise, variance = (np.convolve(values, [1, 1]) for values in np.transpose(rises))
+    return bool((rise > _LEAST_RISE + _RISE_SDS * np.sqrt(variance)).any())
+
+
+def _rise(values: np.ndarray, motion: np.ndarray) -> tuple[float, float]:
+    """A straight line's rise from the first frame to the last, and the variance of that."""
+    design = np.c_[np.linspace(0, 1, len(values)), np.ones(len(values)), motion]
+    fit = np.linalg.pinv(design)
+    left = values - design @ (fit @ values)
+    alike = max(left[1:] @ left[:-1] / (left @ left + 1e-20), 0)
+    noise = left @ left / (len(left) - design.shape[1]) * (1 + alike) / (1 - alike)
+    return fit[0] @ values, noise * (fit[0] @ fit[0])
 
 
 def enhancement(change: SlowChange) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 
 from distalign.manifold.pca import principal_axes
 from distalign.motion.appearance import blurred
+from distalign.motion.body_wall import inside_wall
 from distalign.screening.robust import quick_variance
 
 # Empirical, from development on phantoms and cines.
@@ -30,6 +31,7 @@ class SlowChange:
     scores: np.ndarray  # (frame, component)
     steadiness: np.ndarray  # (row, col), the inverse of each pixel's quick variance
     level: np.ndarray  # (frame,), the log brightness of steady tissue, as it was acquired
+    organs: np.ndarray  # (frame,), the log ratio of its part inside the body's wall to the rest
 
     def picture(self, which: np.ndarray) -> np.ndarray:
         """The (row, col) typical picture of some frames."""
@@ -45,9 +47,12 @@ def slow_change(frames: np.ndarray, pictures: np.ndarray, gain: np.ndarray) -> S
     tissue = np.abs(mean) >= _TISSUE * np.sqrt(np.mean(mean**2))
     # Organs enhance most, and are never the steadiest tissue; so the steadier half counts alike.
     weights = np.minimum(steady, np.median(steady[tissue])) * tissue * np.sign(mean)
-    level = np.log(np.maximum(gain * np.tensordot(pictures, weights, 2), 1e-12))
+    inside = inside_wall(mean)
+    parts = (weights * [inside, 1 - inside]).reshape(2, -1).astype(np.float32)
+    inner, outer = np.maximum(parts @ pictures.reshape(len(pictures), -1).T, 1e-12)
+    level, organs = np.log(gain * (inner + outer)), np.log(inner / outer)
     modes = (axes / scale).reshape(-1, *mean.shape)
-    return SlowChange(frames, mean, modes, weighted @ axes.T, steady, level)
+    return SlowChange(frames, mean, modes, weighted @ axes.T, steady, level, organs)
 
 
 def steadiness(pictures: np.ndarray) -> np.ndarray:

@@ -78,3 +78,10 @@ def test_contrast_does_not_disturb_the_state_and_is_never_good(protocol):
 def test_a_dead_slice_inside_the_body_is_named(mishap, orientation):
     quality = distalign.stack(scanned(mishap(slice=5), orientation=orientation).dataset).quality
     assert (quality["verdict"], quality["dead_slices"]) == ("doubtful", [5])
+
+
+def test_a_slow_uptake_shows_through_flicker_in_slices_taken_one_after_another():
+    options = {"protocol": "sequential", "flicker": 0.08, "slices": 24, "frames": 30}
+    uptake = distalign.stack(scanned(Contrast(uptake_s=25), **options).dataset)
+    drift = distalign.stack(scanned(drift_mm=10, **options).dataset)
+    assert ("enhancement" in uptake, "enhancement" in drift) == (True, False)
