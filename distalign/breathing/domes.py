@@ -18,14 +18,15 @@ from distalign.data.geometry import FEET, LEFT, along, spacing
 from distalign.motion.appearance import blurred, shrunk
 
 _ORDINARY_SDS = 2.5  # frames beyond this would take the edge out of the sum's reach
-_LEAST_WIDTH_MM = 160.0  # of a chest whose two sides can be told apart
+_LEAST_WIDTH_MM = 200.0  # of a chest whose two sides can be told apart
 # Empirical, from phantoms and real chests in four planes.
 _PIXEL_MM = 7.0  # all that finding the domes needs
 _EDGE_SIGMA_MM, _MOTION_SIGMA_MM, _REACH_MM = 8.0, 10.0, 25.0
 _LUNG = (0.4, 0.6)  # its brightness over the liver's is surely below the first, never the second
 _AIR_QUANTILE = 0.1
 _STEADY_SIGMA, _STEADY_QUANTILE, _STEADY_ROUNDS = 1.5, 0.3, 4  # the first is in pixels
-_STRONG_QUANTILE, _STRONG_SHARE, _CENTRAL_SHARE = 0.97, 0.5, 0.3
+_STRONG_QUANTILE, _STRONG_SHARE = 0.97, 0.5
+_CENTRAL_SHARE = 0.11  # of the width, on each side of the middle, where the heart lies
 _LEAST_LINES, _LEAST_CONTRAST = 4, 0.25  # the second is a share of the tissue's brightness
 
 
@@ -60,21 +61,21 @@ def dome_descents(slices: SliceSet, amplitude: PerSlice) -> Domes:
     window = np.clip(reach + 1 - np.abs(np.arange(len(rise))[:, None, None] - height), 0, 1)
     contrast, lost = ((window * one).sum(axis=0) for one in (rise, loss))
     tissue = (signal**2).sum() / (signal.sum() + 1e-30)
-    found = strength > _STRONG_SHARE * np.quantile(strength, _STRONG_QUANTILE)
-    found &= contrast > _LEAST_CONTRAST * tissue
+    clear = contrast > _LEAST_CONTRAST * tissue
 
-    def descent(lines: np.ndarray) -> float | None:
+    def descent(part: np.ndarray) -> float | None:
+        least = _STRONG_SHARE * np.quantile(strength * part, _STRONG_QUANTILE)
+        lines = clear & part & (strength > least)
         if lines.sum() < _LEAST_LINES:
             return None
         return float(lost[lines].sum() / contrast[lines].sum() * abs(cosines[axis]))
 
-    side = np.take_along_axis(leftward, height[None], 0)[0] - np.average(
-        leftward, weights=abs(mean)
-    )
-    if not found.any() or np.ptp(side[found]) < _LEAST_WIDTH_MM:
-        return Domes(descent(found))
-    central = _CENTRAL_SHARE * np.quantile(np.abs(side[found]), _STRONG_QUANTILE)  # the heart's
-    right, left = descent(found & (side < -central)), descent(found & (side > central))
+    leftward = leftward - np.average(leftward, weights=signal + 1e-30)
+    width = np.sqrt(12 * np.average(leftward**2, weights=signal + 1e-30))  # as of a uniform slab
+    if width < _LEAST_WIDTH_MM:
+        return Domes(descent(np.ones_like(clear)))
+    side = np.take_along_axis(leftward, height[None], 0)[0] / width
+    right, left = descent(side < -_CENTRAL_SHARE), descent(side > _CENTRAL_SHARE)
     return Domes(max(filter(None, (right, left)), key=abs, default=None), right, left)
 
 

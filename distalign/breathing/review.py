@@ -49,7 +49,7 @@ def review(
 ) -> Reviewed:
     """Review the `first` analyses, which were made without the (slice, frame) `left_out`."""
     slices, acquired = _Slices(list(first), left_out.copy(), stack, settings), _changes(first)
-    enhancing = at_first = contrast_changes([own.level for own in acquired.values()])
+    enhancing = at_first = contrast_changes(_levels(first, left_out))
     if enhancing:
         slices.analyse_again(acquired.keys(), enhancing)
     changes = _changes(slices.analyses)
@@ -72,8 +72,7 @@ def review(
         if number in posture.away or slices.left_out[number, own.frames].any()
     }
     if enhancing and posture.away:  # moving through the plane changes a slice's brightness too
-        kept = [own.level[slices.left_out[n, own.frames] == 0] for n, own in acquired.items()]
-        enhancing = contrast_changes(kept)
+        enhancing = contrast_changes(_levels(first, slices.left_out))
     enhancing = enhancing or (covered and _organs_enhance(first, slices.left_out))
     revised |= set() if enhancing == at_first else acquired.keys()
     slices.deep = in_deep_breaths(slices.analyses, time)
@@ -104,6 +103,12 @@ class _Slices:
                 if again.checksum != self.analyses[number].checksum:
                     raise DataError("its input changed while it was being read; stack it again")
                 self.analyses[number] = again
+
+
+def _levels(first: Sequence[SliceAnalysis], left_out: np.ndarray) -> list[np.ndarray]:
+    """Each slice's log brightness. Frames that are merely too bright may be the uptake itself."""
+    usable = (left_out == LeftOut.KEPT) & [own.left_out != LeftOut.ARTEFACT for own in first]
+    return [own.level[usable[number, own.frames]] for number, own in _changes(first).items()]
 
 
 def _organs_enhance(first: Sequence[SliceAnalysis], left_out: np.ndarray) -> bool:

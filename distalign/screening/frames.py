@@ -78,8 +78,10 @@ def screen(
 
     steps = _DEEP_BREATH_MM * np.abs(along(affine, FEET) / (block * spacing(affine)))[1:]
     reach = np.maximum(np.rint(steps), 1).astype(int)
+    anywhere, at_the_start = unsteady(gain)
+    left_out[frames[anywhere]] = LeftOut.BRIGHTNESS
     left_out[frames[misfits(pictures, reach, np.isin(frames, known.deep))]] = LeftOut.ARTEFACT
-    left_out[frames[unsteady(gain)]] = LeftOut.BRIGHTNESS
+    left_out[frames[at_the_start]] = LeftOut.BRIGHTNESS
     kept = left_out[frames] == LeftOut.KEPT
     change = slow_change(frames, pictures[:, 0], gain)
     return Screened(left_out, thumbnails if kept.all() else thumbnails[kept], change)

@@ -14,11 +14,11 @@ _AT_THE_START, _ANYWHERE = 0.05, 0.3
 _MOST_SETTLING_SHARE, _FADING = 0.25, 0.85  # of a slice's frames; of one's excess, in the next
 
 
-def unsteady(gain: np.ndarray) -> np.ndarray:
-    """(frame,) whether each is far too bright or dark, or is one of a start that is at all so."""
+def unsteady(gain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(frame,) whether each is far too bright or dark; and whether it is in a start that is off."""
     centre, sd = centre_and_sd(np.log(gain))
     deviation = np.abs(np.log(gain) - centre)
-    return _leading(deviation, sd) | (deviation > max(_ANYWHERE, _SDS * sd))
+    return deviation > max(_ANYWHERE, _SDS * sd), _leading(deviation, sd)
 
 
 def settling(levels: Sequence[np.ndarray]) -> int:

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import distalign
-from distalign.phantoms import BulkMotion, Contrast, DeadSlice, FrozenSlice, torso
+from distalign.phantoms import BulkMotion, Contrast, DeadSlice, FrozenSlice, Spikes, torso
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
 
@@ -30,7 +30,8 @@ def test_a_movement_is_timed_and_sized_and_no_volume_mixes_postures(at, orientat
     quality = result.attrs["quality"]
     (movement,) = quality["movements"]
     assert movement["time_s"] == pytest.approx(at * phantom.time.max(), abs=2)
-    assert movement["size_mm"] == pytest.approx(np.linalg.norm([5, 3, 6]), rel=0.4)
+    roughly = 0.55 if orientation == "axial" else 0.4  # the slices are 15 mm apart
+    assert movement["size_mm"] == pytest.approx(np.linalg.norm([5, 3, 6]), rel=roughly)
     assert np.ptp(phantom.posture_mm[result["valid"].values], axis=0).max() == 0
     assert result["valid"].mean() > max(at, 1 - at) - 0.05
     assert quality["verdict"] == "good"
@@ -85,3 +86,9 @@ def test_a_slow_uptake_shows_through_flicker_in_slices_taken_one_after_another()
     uptake = distalign.stack(scanned(Contrast(uptake_s=25), **options).dataset)
     drift = distalign.stack(scanned(drift_mm=10, **options).dataset)
     assert ("enhancement" in uptake, "enhancement" in drift) == (True, False)
+
+
+def test_many_spikes_are_no_change_of_contrast():
+    at = tuple((4, frame) for frame in (13, 15, 16, 19))
+    phantom = scanned(Spikes(at=at, strength=2), orientation="axial", frames=24)
+    assert "enhancement" not in distalign.stack(phantom.dataset)

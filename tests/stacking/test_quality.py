@@ -46,6 +46,7 @@ def test_the_estimated_error_is_mostly_within_a_factor_of_two_of_the_true_one():
             "drifts",
         ),
         ({"protocol": "sequential", "drift_mm": 40, "depth_mm": 5, "frames": 44}, "mm apart"),
+        ({"depth_mm": 0, "heartbeat": 2, "orientation": "coronal", "slices": 24}, "heart's beat"),
     ],
 )
 def test_hopeless_scans_are_not_good_and_say_why(options, reason):
