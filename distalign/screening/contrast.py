@@ -15,8 +15,9 @@ from distalign.screening.slow_change import SlowChange, steadiness
 _SETTLING, _MOST_SETTLING = 0.2, 6  # a share and a count of first frames, before the steady state
 _PARTS, _LEAST_PART = 4, 3
 _SHARED_CHANGE, _LONE_CHANGE, _SDS = 0.04, 0.08, 4.0
-_LEAST_RISE, _RISE_SDS = 0.04, 3.0
+_LEAST_RISE, _RISE_SDS, _RISE_SHARES = 0.04, 3.0, (1, 0.4)
 _SIGMA = 3.0  # thumbnail pixels
+_WINDOW_SHARE, _MOST_WINDOW = 0.15, 9  # of the frames
 _DARK = 0.1  # of the slice's brightness; darker pixels say nothing of a gain
 
 
@@ -45,16 +46,19 @@ def organs_enhance(series: Sequence[tuple[np.ndarray, np.ndarray]]) -> bool:
     Slices taken one after another each see only a part of the uptake, which flicker would hide in
     their brightness. `series` holds each slice's (frame,) `SlowChange.organs` and motion.
     """
-    rises = [_rise(*own) for own in series if len(own[0]) >= _PARTS * _LEAST_PART]
-    if not rises:
-        return False
-    rise, variance = (np.convolve(values, [1, 1]) for values in np.transpose(rises))
-    return bool((rise > _LEAST_RISE + _RISE_SDS * np.sqrt(variance)).any())
+    series = [own for own in series if len(own[0]) >= _PARTS * _LEAST_PART]
+    for share in _RISE_SHARES if series else ():
+        rises = np.transpose([_rise(*own, share) for own in series])
+        rise, variance = (np.convolve(values, [1, 1]) for values in rises)
+        if (rise > _LEAST_RISE + _RISE_SDS * np.sqrt(variance)).any():
+            return True
+    return False
 
 
-def _rise(values: np.ndarray, motion: np.ndarray) -> tuple[float, float]:
-    """A straight line's rise from the first frame to the last, and the variance of that."""
-    design = np.c_[np.linspace(0, 1, len(values)), np.ones(len(values)), motion]
+def _rise(values: np.ndarray, motion: np.ndarray, share: float) -> tuple[float, float]:
+    """The height of a ramp over the first `share` of the frames, and the variance of that."""
+    ramp = np.minimum(np.linspace(0, 1 / share, len(values)), 1)
+    design = np.c_[ramp, np.ones(len(values)), motion]
     fit = np.linalg.pinv(design)
     left = values - design @ (fit @ values)
     alike = max(left[1:] @ left[:-1] / (left @ left + 1e-20), 0)
@@ -74,4 +78,8 @@ def local_gain(images: np.ndarray) -> np.ndarray:
     weights = steadiness(images) * mean
     prior = _DARK**2 * blurred(steadiness(images), _SIGMA)
     gain = (blurred(images * weights, _SIGMA) + prior) / (blurred(mean * weights, _SIGMA) + prior)
-    return np.maximum(gain, _DARK)
+    gain = np.maximum(gain, _DARK)
+    # Its pattern changes slowly or once. What comes and goes is organs, moving through the plane.
+    flicker = np.median(gain, axis=(1, 2), keepdims=True)
+    window = min(int(_WINDOW_SHARE * len(gain)), _MOST_WINDOW) | 1
+    return flicker * median_filter(gain / flicker, window, mode="nearest", axes=0)

@@ -24,7 +24,7 @@ GOOD_ERROR, _FAILED_ERROR = 0.13, 0.2
 # Empirical, from the verdicts on phantoms. `docs/quality.md` lists them.
 _FAILED_BREATH_MM, _LEAST_BREATH_MM = 1, 3
 _LEAST_COMPLETENESS, _MOST_SPOILT, _LEAST_SIGNAL_CORRELATION = 0.8, 0.25, 0.6
-_LEAST_RIGHT_SHARE = 0.25  # of the left dome's motion
+_LEAST_RIGHT_SHARE = 0.4  # of the left dome's motion
 _MOST_CREEP, _FEW_BREATHS, _SEPARATED = 0.1, 1.25, 0.5
 
 Finding = tuple[str, str]  # a verdict and its reason
@@ -110,7 +110,7 @@ def _of_the_state(state: BreathingState, error: float) -> Iterator[Finding]:
         yield FAILED if failed else DOUBTFUL, reason + f": {cause}" * bool(cause)
     right, left = state.scale.domes.right, state.scale.domes.left
     if left is not None and (right or 0) < _LEAST_RIGHT_SHARE * left:
-        yield DOUBTFUL, "only the left side moves, which may be the heart's beat in a held breath"
+        yield DOUBTFUL, "mostly the left side moves, which may be the heart's beat in a held breath"
     if not (state.linked or state.scale.head_foot):
         yield DOUBTFUL, "nothing moves from head to foot to show which way each slice is going"
     if not state.linked and signs.creep > _MOST_CREEP:

@@ -92,3 +92,8 @@ def test_many_spikes_are_no_change_of_contrast():
     at = tuple((4, frame) for frame in (13, 15, 16, 19))
     phantom = scanned(Spikes(at=at, strength=2), orientation="axial", frames=24)
     assert "enhancement" not in distalign.stack(phantom.dataset)
+
+
+def test_an_uptake_that_is_over_early_is_seen():
+    phantom = scanned(Contrast(at=0.15, uptake_s=12), orientation="axial", slices=22)
+    assert "enhancement" in distalign.stack(phantom.dataset.drop_vars("time"))

@@ -41,6 +41,7 @@ def test_the_estimated_error_is_mostly_within_a_factor_of_two_of_the_true_one():
         ({"protocol": "sequential", "frames": 8}, "hardly one breath"),
         ({"slices": 20, "period_s": 3.6, "irregularity": 0.3, "frames": 40}, "kept step"),
         ({"slices": 20, "period_s": 3.6, "irregularity": 0.3, "timed": False}, "mm apart"),
+        ({"slices": 30, "period_s": 5.4, "irregularity": 0.4, "protocol": "odd-even"}, "mm apart"),
         (
             {"protocol": "sequential", "drift_mm": 40, "depth_mm": 6, "frames": 70, "timed": False},
             "drifts",

@@ -6,8 +6,6 @@ the breath ends.
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 import numpy as np
 
 from distalign.breathing.calibration.gains import wandering
@@ -40,12 +38,14 @@ def offset_doubt(
 def _in_step(amplitudes: PerSlice, frames: PerSlice, main: np.ndarray) -> float:
     """From 0 to 1: how alike a frame is both to its slice's next, and to its neighbour's.
 
-    Both hold when a round of slices takes a whole number of breaths. Neighbours then share their
-    error, so that comparing them cannot show it.
+    Both hold when a round of slices takes a whole number of breaths. The neighbour is one or two
+    slices away, since the odd slices may all be taken before the even ones.
     """
+
+    def alike(one: int, other: int) -> float:
+        shared, own, its = np.intersect1d(frames[one], frames[other], return_indices=True)
+        return correlation(amplitudes[one][own], amplitudes[other][its]) if len(shared) else 0
+
     successive = [correlation(amplitudes[n][1:], amplitudes[n][:-1]) for n in main]
-    beside = []
-    for n, m in pairwise(main):
-        shared, own, other = np.intersect1d(frames[n], frames[m], return_indices=True)
-        beside.append(correlation(amplitudes[n][own], amplitudes[m][other]) if len(shared) else 0)
-    return float(max(np.median(successive), _LEAST_ALIKE) * max(np.median(beside), 0))
+    beside = [np.median(list(map(alike, main, main[step:])) or 0) for step in (1, 2)]
+    return float(max(np.median(successive), _LEAST_ALIKE) * max(*beside, 0))
