@@ -18,7 +18,7 @@ from distalign.engine.thread_limits import single_threaded
 from distalign.stacking.quality import VERDICTS
 from distalign.stacking.solution import plan_volumes
 
-FIRST_SEED = 90_000  # the method was not developed on these seeds
+FIRST_SEED = 180_000  # the method was not developed on these seeds
 NEVER_GOOD = {"Contrast", "DeadSlice", "FrozenSlice"}
 
 
@@ -90,7 +90,7 @@ def _breaths(plane: str, trials: list[Trial]) -> dict[str, Any]:
     }
 
 
-def main() -> list[Trial]:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public scans, if you have it")
     parser.add_argument("--scans", type=int, default=300)
@@ -103,7 +103,6 @@ def main() -> list[Trial]:
     kinds = {k: [t for t in trials if kind(t.seed) == k] for k in ("clean", "mishap", "hopeless")}
     show([_errors(name, own) for name, own in (kinds | {"all": trials}).items()])
     show([_breaths(plane, trials) for plane in PLANE_SHARES])
-    return trials
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from distalign.verbs.export.api import export
     from distalign.verbs.fuse.api import fuse
     from distalign.verbs.import_.api import import_scans
+    from distalign.verbs.model.api import model
     from distalign.verbs.report.api import report
     from distalign.verbs.stack.api import stack
 
@@ -26,6 +27,7 @@ __all__ = [
     "export",
     "fuse",
     "import_scans",
+    "model",
     "report",
     "stack",
 ]

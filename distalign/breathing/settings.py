@@ -16,8 +16,35 @@ def _paper(default: Any, kind: type, help: str, **limits: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class StateSettings(Settings):
-    """The method, the frames to leave out, and the parameters of the paper's methods."""
+class ExclusionSettings(Settings):
+    """The frames that the user leaves out."""
+
+    exclude_first: int = option(0, int, "leave out this many first frames of each slice", least=0)
+    exclude_frames: list[str] | None = option(
+        None,
+        str,
+        "leave out these frames, counting from 0: 7 or 10-19 in every slice, 3:7 in slice 3",
+        many=True,
+        shown="[SLICE:]FRAME",
+    )
+    exclude_times: list[str] | None = option(
+        None,
+        str,
+        "leave out these seconds from the first frame: 10-25.5, 1:30-1:45, or 200- to the end",
+        many=True,
+        shown="FROM-TO",
+    )
+
+    def __post_init__(self) -> None:
+        for name, typed in (("exclude_frames", typed_frames), ("exclude_times", typed_times)):
+            if (given := getattr(self, name)) is not None:
+                object.__setattr__(self, name, typed(given) or None)
+        super().__post_init__()
+
+
+@dataclass(frozen=True)
+class StateSettings(ExclusionSettings):
+    """The method, and the parameters of the paper's methods."""
 
     revisions: ClassVar[Mapping[str | None, int]] = {
         "auto": 3,
@@ -34,21 +61,6 @@ class StateSettings(Settings):
         None, int, "the slice to stack around, from 0 (default: one that moves clearly)", least=0
     )
     max_weight: float = option(2.0, float, "C, the weight of the slice that moves most", least=1)
-    exclude_first: int = option(0, int, "leave out this many first frames of each slice", least=0)
-    exclude_frames: list[str] | None = option(
-        None,
-        str,
-        "leave out these frames, counting from 0: 7 or 10-19 in every slice, 3:7 in slice 3",
-        many=True,
-        shown="[SLICE:]FRAME",
-    )
-    exclude_times: list[str] | None = option(
-        None,
-        str,
-        "leave out these seconds from the first frame: 10-25.5, 1:30-1:45, or 200- to the end",
-        many=True,
-        shown="FROM-TO",
-    )
     mu: float | None = _paper(
         None, float, "strength of the links between slices (default: from the data)"
     )
@@ -69,9 +81,3 @@ class StateSettings(Settings):
     exclude_same_frame: bool = _paper(
         False, bool, "never pair frames of the same number, as for simulated simultaneous slices"
     )
-
-    def __post_init__(self) -> None:
-        for name, typed in (("exclude_frames", typed_frames), ("exclude_times", typed_times)):
-            if (given := getattr(self, name)) is not None:
-                object.__setattr__(self, name, typed(given) or None)
-        super().__post_init__()

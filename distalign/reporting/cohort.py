@@ -68,8 +68,8 @@ def _panel(member: Member, panel: page.Panel, drawn: bool) -> Outcome:
         member.check_whole()
         return Outcome("done", "")
     stacks = []
-    for name, result in member.stacks(pinned=False).items():
-        large = [key for key, one in result.data_vars.items() if "row" in one.dims]
+    for name, result in member.results(pinned=False).items():
+        large = [key for key, one in result.data_vars.items() if {"row", "z"} & {*one.dims}]
         with reading():
             small = loaded(result.drop_vars([*large, *result.coords, "instance"], errors="ignore"))
         stacks.append((name, panel.data(small)))

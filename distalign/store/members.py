@@ -45,6 +45,7 @@ class Member:
     attributes: dict[str, Any] | None = None  # of its result, if it has one
     group: Location | None = None  # where that is stored
     held: dict[str, xr.Dataset] | None = field(default=None, repr=False)  # or the caller's stacks
+    held_whole: xr.Dataset | None = field(default=None, repr=False)  # and the group above them
     opened_from: Location | None = None  # the store that those are read from lazily
     entry: dict[str, Any] | None = None  # in the cohort; None if we did not put it in this store
     original: bool = False  # whether its group is as we wrote it, and not a copy
@@ -74,6 +75,15 @@ class Member:
         if self.held or not self.group:
             return self.held or {}
         return {k: open_group(one, pinned=pinned) for k, one in stack_groups(self.group).items()}
+
+    def results(self, pinned: bool = True) -> dict[str, xr.Dataset]:
+        """The same, unless its stacks have one result between them, as they have one model."""
+        stacks = self.stacks(pinned)
+        if LONE_STACK in stacks or not (self.attributes or {}).get("variables"):
+            return stacks
+        if self.held_whole is not None:
+            return {LONE_STACK: self.held_whole}
+        return {LONE_STACK: open_group(self.group, pinned=pinned)} if self.group else {}
 
     def input_groups(self) -> dict[str, InputGroup]:
         """The same, as input that tasks can read."""
@@ -172,8 +182,9 @@ def _held_members(given: Held) -> dict[str, Member]:
         member = _with_result(Group(attributes, False), entries.get(name))
         if name in stored and stored[name].attributes:
             member = replace(stored[name], attributes=attributes)
+        whole = subject.to_dataset() if isinstance(subject, xr.DataTree) else None
         members[name] = replace(
-            member, held=_stacks(subject), opened_from=store or _source(subject)
+            member, held=_stacks(subject), held_whole=whole, opened_from=store or _source(subject)
         )
     for name in entries.keys() - members.keys():
         if absent := _without_result(entries[name], original=False):

@@ -70,11 +70,17 @@ def stack_groups(subject: Location) -> dict[str, Location]:
 def open_result(place: Location) -> xr.Dataset | xr.DataTree:
     """A subject as users get it: lazy, and a tree if it has several stacks."""
     stacks = {name: open_group(one, for_user=True) for name, one in stack_groups(place).items()}
-    return stacks[LONE_STACK] if LONE_STACK in stacks else tree_of(place.attributes(), stacks)
+    if LONE_STACK in stacks:
+        return stacks[LONE_STACK]
+    attributes = place.attributes() or {}
+    shared = open_group(place, for_user=True) if attributes.get("variables") else attributes
+    return tree_of(shared, stacks)
 
 
-def tree_of(attributes: Mapping[str, Any] | None, children: Mapping[str, Any]) -> xr.DataTree:
-    return xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **children})
+def tree_of(root: xr.Dataset | Mapping[str, Any], children: Mapping[str, Any]) -> xr.DataTree:
+    """`root` is the top group's Dataset, or just its attributes."""
+    top = root if isinstance(root, xr.Dataset) else xr.Dataset(attrs=root)
+    return xr.DataTree.from_dict({"/": top, **children})
 
 
 @dataclass(frozen=True)

@@ -73,16 +73,21 @@ def subject_outcome(
     return summary(attributes)
 
 
+def overall_quality(stacks: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The worst verdict of several stacks, all their reasons, and the table's figures."""
+    return {
+        "verdict": min((one["verdict"] for one in stacks.values()), key=_VERDICTS.index),
+        "reasons": [f"{name}: {why}" for name, one in stacks.items() for why in one["reasons"]],
+        **{key: of([one.get(key) for one in stacks.values()]) for key, of in FIGURES.items()},
+    }
+
+
 def _summed_up(
     schema: Schema, record: dict[str, Any], stacks: Mapping[str, xr.Dataset]
 ) -> dict[str, Any]:
     each = "; ".join(f"{name}: {one.attrs['summary']}" for name, one in stacks.items())
     own: dict[str, Any] = {"stacks": list(stacks), "summary": f"{len(stacks)} stacks ({each})"}
     if judged := {k: one.attrs["quality"] for k, one in stacks.items() if "quality" in one.attrs}:
-        own["quality"] = {
-            "verdict": min((one["verdict"] for one in judged.values()), key=_VERDICTS.index),
-            "reasons": [f"{name}: {why}" for name, one in judged.items() for why in one["reasons"]],
-            **{key: of([one.get(key) for one in judged.values()]) for key, of in FIGURES.items()},
-        }
+        own["quality"] = overall_quality(judged)
         own["summary"] += ", each sorted on its own"
     return schema.attributes(record | own, [])

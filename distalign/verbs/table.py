@@ -1,9 +1,10 @@
 """Every verb, by its command."""
 
-from distalign.verbs import align, export, fuse, import_, report, stack
+from distalign.verbs import align, export, fuse, import_, model, report, stack
 
 VERBS = {
     "stack": stack.VERB,
+    "model": model.VERB,
     "import": import_.VERB,
     "align": align.VERB,
     "fuse": fuse.VERB,

@@ -14,9 +14,14 @@ function card(size, title, about, ...children) {
   return element("section", `card ${size}`, element("h3", "", title), ...children, element("p", "quiet", about));
 }
 
+// A number as text, or null if it was not measured.
+function shown(value, digits, unit = "") {
+  return typeof value === "number" ? value.toFixed(digits) + unit : null;
+}
+
 function figures(pairs) {
-  const shown = pairs.filter(([, value]) => value !== null && value !== undefined);
-  return element("div", "figures", ...shown.map(([label, value]) =>
+  const known = pairs.filter(([, value]) => value !== null && value !== undefined);
+  return element("div", "figures", ...known.map(([label, value]) =>
     element("div", "figure", element("b", "", value), element("span", "quiet", label))));
 }
 

@@ -140,7 +140,6 @@ function leftOutMap(data) {
 // Results of older releases lack some of the figures.
 function panel(data) {
   const quality = data.quality, now = { step: 0 };
-  const shown = (value, digits, unit = "") => (typeof value === "number" ? value.toFixed(digits) + unit : null);
   const [manifold, chart] = embeddingChart(data, now);
   const signal = signalChart(data.signal, typeof quality.signal_offset_s === "number");
   return [

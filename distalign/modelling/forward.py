@@ -1,0 +1,65 @@
+"""From where each pixel's tissue came from, which is fitted, to where each tissue goes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from distalign.manifold.nearest import nearest_points
+from distalign.modelling.grid import Grid
+from distalign.modelling.projection import arrivals
+from distalign.motion.registration import farthest_point_sample
+
+_STATES = 14  # at which the fields are inverted
+_EXTREMES = (0.05, 0.95)  # quantiles of the first coefficient
+
+
+@dataclass(frozen=True)
+class Motion:
+    """The tissue at p goes to `p + coefficients @ modes(p)`."""
+
+    grid: Grid
+    modes: np.ndarray  # (z, y, x, mode, 3) mm
+    extremes: np.ndarray  # (2, mode), the coefficients at both ends of an ordinary breath
+
+    def origins(self, points: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """Where in the mid-position the tissue lies that these coefficients take to `points`."""
+        field = (coefficients @ self.modes / self.grid.spacing).astype(np.float32)
+        back = arrivals(field, np.ones(1, np.float32)) * self.grid.spacing
+        return points + self.grid.sampled(back, points)
+
+    def least_jacobian(self) -> np.ndarray:
+        """(z, y, x) the lesser change of volume at the two `extremes`. At 0, tissue folds."""
+        determinants = []
+        for coefficients in self.extremes:
+            field = coefficients @ self.modes
+            slopes = np.stack(np.gradient(field, self.grid.spacing, axis=(0, 1, 2)), axis=-1)
+            determinants.append(np.linalg.det(np.eye(3) + slopes))
+        return np.minimum(*determinants)
+
+
+def forward_motion(
+    grid: Grid, fields: np.ndarray, coefficients: Sequence[np.ndarray]
+) -> tuple[Motion, list[np.ndarray], np.ndarray]:
+    """Invert (z, y, x, mode x 3) fields, for each stack's (slice, frame, mode) coefficients.
+
+    The inverse is not linear in them, so it gains a mode for the square of the first. The values
+    are the motion, its coefficients, and the (z, y, x, 3) mm from the fitted anatomy to its
+    time-averaged position.
+    """
+    terms = [np.dstack([own, own[..., 0] ** 2]) for own in coefficients]
+    joint = np.concatenate([own.reshape(-1, own.shape[-1]) for own in terms])
+    joint = joint[np.isfinite(joint[:, 0])]
+    centre, states = joint.mean(axis=0), joint[farthest_point_sample(joint[:, :-1], _STATES)]
+    weights = np.sqrt(np.bincount(nearest_points(joint[:, :-1], states[:, :-1])))[:, None]
+
+    cells = (fields / grid.spacing).astype(np.float32)
+    moved = np.stack([arrivals(cells, own.astype(np.float32)) for own in states[:, :-1]])
+    design = np.c_[states - centre, np.ones(len(states))]
+    fit = (np.linalg.pinv(weights * design, 1e-4) * weights.T * grid.spacing).astype(np.float32)
+    *modes, shift = np.tensordot(fit, moved, 1)
+    at_rest = grid.sampled(np.stack(modes, axis=3), grid.points() - shift)
+    nearest = np.abs(joint[:, :1] - np.quantile(joint[:, 0], _EXTREMES)).argmin(axis=0)
+    return Motion(grid, at_rest, joint[nearest] - centre), [own - centre for own in terms], shift

@@ -1,0 +1,61 @@
+"""An isotropic grid along the patient's axes.
+
+In this package, points and vectors are LPS mm in the order of the arrays' axes: (z, y, x).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Voxel (k, j, i) is centred at `origin + spacing * (k, j, i)`."""
+
+    shape: tuple[int, int, int]
+    spacing: float
+    origin: np.ndarray
+
+    @classmethod
+    def covering(cls, points: np.ndarray, spacing: float) -> Grid:
+        """The smallest grid around (point, 3) points."""
+        low, high = points.min(axis=0), points.max(axis=0)
+        shape = np.maximum(np.ceil((high - low) / spacing - 1e-6), 1).astype(int) + 1
+        return cls(tuple(shape.tolist()), spacing, (low + high - spacing * (shape - 1)) / 2)
+
+    @property
+    def affine(self) -> np.ndarray:
+        """Takes `[x, y, z, 1]` indexes to LPS mm."""
+        affine = np.diag([self.spacing] * 3 + [1.0])
+        affine[:3, 3] = self.origin[::-1]
+        return affine
+
+    def points(self) -> np.ndarray:
+        """The (z, y, x, 3) centres of the voxels."""
+        return self.origin + self.spacing * np.moveaxis(np.indices(self.shape), 0, -1)
+
+    def indexing(self, place: np.ndarray) -> np.ndarray:
+        """From a matrix that takes (row, col, 1) to a point, the one that takes it to an index."""
+        return ((place - np.outer(self.origin, [0, 0, 1])) / self.spacing).astype(np.float32)
+
+    def sampled(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """(z, y, x, ...) values on this grid, interpolated linearly at (..., 3) points."""
+        index = np.moveaxis((points - self.origin) / self.spacing, -1, 0)
+        channels = np.moveaxis(values.reshape(*self.shape, -1), -1, 0)
+        found = [ndimage.map_coordinates(one, index, order=1, mode="nearest") for one in channels]
+        return np.stack(found, axis=-1).reshape(*points.shape[:-1], *values.shape[3:])
+
+    def resampled(self, values: np.ndarray, onto: Grid) -> np.ndarray:
+        """The same at every voxel of another grid, one axis at a time."""
+        for axis, (own, other) in enumerate(zip(self.shape, onto.shape, strict=True)):
+            places = onto.origin[axis] - self.origin[axis] + onto.spacing * np.arange(other)
+            index = np.clip(places / self.spacing, 0, own - 1)
+            below = np.minimum(index.astype(int), own - 2)
+            share = (
+                (index - below).astype(values.dtype).reshape(-1, *[1] * (values.ndim - axis - 1))
+            )
+            values = values.take(below, axis) * (1 - share) + values.take(below + 1, axis) * share
+        return values

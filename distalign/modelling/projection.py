@@ -1,0 +1,200 @@
+"""The one pass over a slice's pixels: predict them, and sum what their residuals ask for.
+
+Pixel x of a frame shows the anatomy at `x + coefficients @ fields(x)`. The anatomy has already been
+blurred by the slice's profile, which is exact where the motion is uniform across its thickness.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from distalign.modelling.compiled import compiled
+
+ONE = np.float32(1)
+_INVERSION_ROUNDS, _DAMPING = 8, np.float32(0.7)  # of a fixed-point iteration
+
+Cell = tuple[int, Any, Any, Any]  # the flat index of its first corner, and a point's place in it
+
+
+@compiled
+def _cell(z: Any, y: Any, x: Any, shape: tuple[int, ...]) -> Cell:
+    """The cell that holds a point, or else the nearest point."""
+    k = min(max(int(z), 0), shape[0] - 2)
+    j = min(max(int(y), 0), shape[1] - 2)
+    i = min(max(int(x), 0), shape[2] - 2)
+    zero = np.float32(0)
+    return (
+        (k * shape[1] + j) * shape[2] + i,
+        min(max(np.float32(z - np.float32(k)), zero), ONE),
+        min(max(np.float32(y - np.float32(j)), zero), ONE),
+        min(max(np.float32(x - np.float32(i)), zero), ONE),
+    )
+
+
+@compiled
+def _corner(corner: int, cell: Cell, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    """The flat index and trilinear weight of one of a cell's eight corners."""
+    first, z, y, x = cell
+    up, back, left = corner >> 2, (corner >> 1) & 1, corner & 1
+    weight = (z if up else ONE - z) * (y if back else ONE - y) * (x if left else ONE - x)
+    return np.uint64(first + (up * shape[1] + back) * shape[2] + left), weight
+
+
+@compiled
+def _value_and_gradient(flat: np.ndarray, cell: Cell, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    first, z, y, x = cell
+    row, plane = np.uint64(shape[2]), np.uint64(shape[1] * shape[2])
+    at, step = np.uint64(first), np.uint64(1)
+    a, b, c, d = flat[at], flat[at + row], flat[at + plane], flat[at + plane + row]
+    at += step
+    da, db, dc, dd = (
+        flat[at] - a,
+        flat[at + row] - b,
+        flat[at + plane] - c,
+        flat[at + plane + row] - d,
+    )
+    a, b, c, d = a + x * da, b + x * db, c + x * dc, d + x * dd
+    low, high = a + y * (b - a), c + y * (d - c)
+    low_x, high_x = da + y * (db - da), dc + y * (dd - dc)
+    along_y = (b - a) + z * ((d - c) - (b - a))
+    return low + z * (high - low), high - low, along_y, low_x + z * (high_x - low_x)
+
+
+@compiled
+def project(
+    pixels: np.ndarray,
+    coefficients: np.ndarray,
+    gains: np.ndarray,
+    weights: np.ndarray,
+    scale: np.float32,
+    place: np.ndarray,
+    anatomy: np.ndarray,
+    field_place: np.ndarray,
+    fields: np.ndarray,
+    for_anatomy: np.ndarray,
+    for_fields: np.ndarray,
+    for_frames: np.ndarray,
+    residuals: np.ndarray,
+) -> None:
+    """Fill a slice's `residuals`, and add its part to each `for_` array that is not empty.
+
+    `pixels` is (row, col, frame). Each frame has `coefficients` (mode,), a gain and a weight.
+    `scale` is that of the Cauchy loss. `place` and `field_place` take (row, col, 1) to indexes of
+    the (z, y, x) `anatomy` and the (z, y, x, mode x 3) `fields`, which are in the anatomy's voxels.
+
+    `for_anatomy` is (voxel, 2): weighted residuals, and weights. `for_fields` is (voxel, entry) and
+    `for_frames` (frame, entry), of Gauss-Newton normal equations: the lower triangle, and then the
+    right-hand side. A frame's unknowns are its coefficients and its gain.
+    """
+    rows, cols, frames = pixels.shape
+    modes, unknowns = coefficients.shape[1], fields.shape[3]
+    flat, flat_fields = anatomy.ravel(), fields.reshape(-1, unknowns)
+    vector, own = np.empty(unknowns, np.float32), np.empty(for_fields.shape[1], np.float32)
+    # For each frame: its weight, residual, predicted value, and that value's gradient.
+    seen = np.empty((6, frames), np.float32)
+    jacobian = np.empty((max(unknowns, modes + 1) + 1, frames), np.float32)
+    weighted = np.empty(frames, np.float32)
+    sums = np.zeros((for_frames.shape[1], frames), np.float32)
+    by_mode = np.ascontiguousarray(coefficients.T)
+    at = np.empty((3, frames), np.float32)
+    for row in range(rows):
+        for col in range(cols):
+            if np.isnan(pixels[row, col, 0]):
+                continue
+            field_cell = _cell(
+                field_place[0, 0] * row + field_place[0, 1] * col + field_place[0, 2],
+                field_place[1, 0] * row + field_place[1, 1] * col + field_place[1, 2],
+                field_place[2, 0] * row + field_place[2, 1] * col + field_place[2, 2],
+                fields.shape,
+            )
+            vector[:] = 0
+            for corner in range(8):
+                index, share = _corner(corner, field_cell, fields.shape)
+                for n in range(unknowns):
+                    vector[n] += share * flat_fields[index, n]
+            for axis in range(3):
+                at[axis] = place[axis, 0] * row + place[axis, 1] * col + place[axis, 2]
+                for mode in range(modes):
+                    for frame in range(frames):
+                        at[axis, frame] += by_mode[mode, frame] * vector[3 * mode + axis]
+
+            for frame in range(frames):
+                cell = _cell(at[0, frame], at[1, frame], at[2, frame], anatomy.shape)
+                value, dz, dy, dx = _value_and_gradient(flat, cell, anatomy.shape)
+                residual = pixels[row, col, frame] * gains[frame] - value
+                ratio = residual / scale
+                weight = weights[frame] / (ONE + ratio * ratio)
+                seen[0, frame], seen[1, frame], seen[2, frame] = weight, residual, value
+                seen[3, frame], seen[4, frame], seen[5, frame] = dz, dy, dx
+                if for_anatomy.size:
+                    for corner in range(8):
+                        index, share = _corner(corner, cell, anatomy.shape)
+                        for_anatomy[index, 0] += share * weight * residual
+                        for_anatomy[index, 1] += share * weight
+            residuals[row, col] = seen[1]
+
+            if for_fields.size:
+                for n in range(unknowns):
+                    for frame in range(frames):
+                        jacobian[n, frame] = by_mode[n // 3, frame] * seen[3 + n % 3, frame]
+                entry, last = 0, len(own) - unknowns
+                for n in range(unknowns):
+                    total = np.float32(0)
+                    for frame in range(frames):
+                        weighted[frame] = seen[0, frame] * jacobian[n, frame]
+                        total += weighted[frame] * seen[1, frame]
+                    own[last + n] = total
+                    for m in range(n + 1):
+                        total = np.float32(0)
+                        for frame in range(frames):
+                            total += weighted[frame] * jacobian[m, frame]
+                        own[entry] = total
+                        entry += 1
+                for corner in range(8):
+                    index, share = _corner(corner, field_cell, fields.shape)
+                    for entry in range(len(own)):
+                        for_fields[index, entry] += share * own[entry]
+
+            if for_frames.size:
+                for n in range(modes):
+                    z, y, x = vector[3 * n], vector[3 * n + 1], vector[3 * n + 2]
+                    for frame in range(frames):
+                        jacobian[n, frame] = (
+                            z * seen[3, frame] + y * seen[4, frame] + x * seen[5, frame]
+                        )
+                jacobian[modes] = seen[2]
+                entry, last = 0, len(sums) - modes - 1
+                for n in range(modes + 1):
+                    for frame in range(frames):
+                        weighted[frame] = seen[0, frame] * jacobian[n, frame]
+                        sums[last + n, frame] += weighted[frame] * seen[1, frame]
+                    for m in range(n + 1):
+                        for frame in range(frames):
+                            sums[entry, frame] += weighted[frame] * jacobian[m, frame]
+                        entry += 1
+    if for_frames.size:
+        for_frames += sums.T
+
+
+@compiled
+def arrivals(fields: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """The (z, y, x, 3) step from each point p to the x that shows it, in the fields' own voxels."""
+    flat = fields.reshape(-1, fields.shape[3])
+    field = np.zeros((len(flat), 3), np.float32)
+    for n in range(flat.shape[1]):
+        field[:, n % 3] += coefficients[n // 3] * flat[:, n]
+    steps = np.zeros((*fields.shape[:3], 3), np.float32)
+    for k, j, i in np.ndindex(fields.shape[:3]):
+        z = y = x = np.float32(0)
+        for _ in range(_INVERSION_ROUNDS):
+            cell = _cell(k + z, j + y, i + x, fields.shape)
+            z, y, x = (ONE - _DAMPING) * z, (ONE - _DAMPING) * y, (ONE - _DAMPING) * x
+            for corner in range(8):
+                index, share = _corner(corner, cell, fields.shape)
+                z -= _DAMPING * share * field[index, 0]
+                y -= _DAMPING * share * field[index, 1]
+                x -= _DAMPING * share * field[index, 2]
+        steps[k, j, i, 0], steps[k, j, i, 1], steps[k, j, i, 2] = z, y, x
+    return steps

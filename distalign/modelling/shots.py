@@ -1,0 +1,83 @@
+"""A slice's frames as a few shots, so that the fit's cost does not grow with their number.
+
+A shot is the mean of frames in nearly the same state. With few frames, each is a shot of its own.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from distalign.data.digests import checksum
+from distalign.data.stack import Stack
+from distalign.errors import DataError
+from distalign.manifold.nearest import nearest_points
+from distalign.manifold.sampling import evenly_spaced
+from distalign.motion.registration import farthest_point_sample
+
+_STACK_PIXELS, _LEAST_SHOTS, _MOST_SHOTS = 24_000_000, 8, 24  # in all shots; of each slice
+_HELD_OUT, _FRAMES_PER_HELD = 2, 8
+_LATER_SIGNALS = 0.3  # how far they move tissue, beside the first
+_LLOYD_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Shots:
+    """One slice."""
+
+    pixels: np.ndarray  # (shot, row, col) float32; NaN outside a mask
+    frames: np.ndarray  # the numbers of its usable frames
+    shot_of: np.ndarray  # (usable frame,)
+    held_out: np.ndarray  # (shot,), single frames that the motion is not fitted to
+    place: np.ndarray  # (3, 3), takes (row, col, 1) to a point
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.shot_of)
+
+    def averaged(self, values: np.ndarray) -> np.ndarray:
+        """The (shot, column) means of (usable frame, column) values."""
+        sums = [np.bincount(self.shot_of, column) for column in values.T]
+        return np.transpose(sums) / self.counts[:, None]
+
+
+def shots_in_a_slice(stack: Stack) -> int:
+    """The most that are fitted to."""
+    slices, _, rows, cols = stack.shape
+    return int(np.clip(_STACK_PIXELS // (slices * rows * cols), _LEAST_SHOTS, _MOST_SHOTS))
+
+
+def shots_of(
+    pixels: np.ndarray, number: int, stack: Stack, signals: np.ndarray, expected: int
+) -> Shots:
+    """`signals` is (frame, signal), NaN for unusable frames. `expected` is the pixels' checksum."""
+    if checksum(pixels) != expected:
+        raise DataError("its input changed while it was being read; model it again")
+    frames = np.flatnonzero(np.isfinite(signals[:, 0]))
+    points = signals[frames] * np.r_[1, [_LATER_SIGNALS] * (signals.shape[1] - 1)]
+    held = np.zeros(len(frames), bool)
+    count = min(_HELD_OUT, len(frames) // _FRAMES_PER_HELD)
+    held[evenly_spaced(len(frames), count + 2)[1:-1]] = True
+
+    shot_of = np.empty(len(frames), int)
+    shot_of[~held] = _clusters(points[~held], shots_in_a_slice(stack))
+    fitted = shot_of[~held].max() + 1
+    shot_of[held] = fitted + np.arange(held.sum())
+    shots = range(shot_of.max() + 1)
+    means = np.stack([pixels[frames[shot_of == k]].mean(axis=0, dtype=np.float32) for k in shots])
+    means[:, ~np.isfinite(means).all(axis=0)] = np.nan
+    col, row, normal, origin = stack.affine[2::-1].T
+    place = np.c_[row, col, origin + number * normal]
+    return Shots(means, frames, shot_of, np.array(shots) >= fitted, place)
+
+
+def _clusters(points: np.ndarray, most: int) -> np.ndarray:
+    """The cluster of each point, by k-means from far-apart points, so that extremes keep theirs."""
+    if len(points) <= most:
+        return np.arange(len(points))
+    centres = points[farthest_point_sample(points, most)]
+    for _ in range(_LLOYD_ROUNDS):
+        cluster = np.unique(nearest_points(points, centres), return_inverse=True)[1]
+        centres = np.array([points[cluster == k].mean(axis=0) for k in range(cluster.max() + 1)])
+    return cluster

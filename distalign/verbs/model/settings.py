@@ -1,0 +1,22 @@
+"""The settings of `model`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+
+from distalign.breathing.settings import ExclusionSettings, StateSettings
+from distalign.settings import option
+
+
+@dataclass(frozen=True)
+class ModelSettings(ExclusionSettings):
+    """The frames to leave out, and the grid."""
+
+    spacing: float | None = option(
+        None, float, "mm between the image's voxels (default: about a pixel)", least=0.1, most=20
+    )
+
+    @property
+    def state(self) -> StateSettings:
+        """The default method, without those frames."""
+        return StateSettings(**{name: asdict(self)[name] for name in ExclusionSettings.options()})
