@@ -14,6 +14,7 @@ from distalign.screening.slow_change import SlowChange, steadiness
 # Empirical, from development on phantoms and cines. Levels are logs of brightness.
 _SETTLING, _MOST_SETTLING = 0.2, 6  # a share and a count of first frames, before the steady state
 _PARTS, _LEAST_PART = 4, 3
+_DARK_START, _UNFADED = 0.1, 0.75
 _SHARED_CHANGE, _LONE_CHANGE, _SDS = 0.04, 0.08, 4.0
 _LEAST_RISE, _RISE_SDS, _RISE_SHARES = 0.04, 3.0, (1, 0.4)
 _SIGMA = 3.0  # thumbnail pixels
@@ -30,6 +31,11 @@ def contrast_changes(levels: Sequence[np.ndarray]) -> bool:
     settled = [own for own in settled if len(own) >= _PARTS * _LEAST_PART]
     if not settled:
         return False
+    # A dark start that does not fade, as it would towards the steady state, is before an uptake.
+    starts = [own[:_LEAST_PART] - np.median(own) for own in levels if len(own) >= _LEAST_PART]
+    start = np.median(starts, axis=0)
+    if start.max() < min(-_DARK_START, _UNFADED * start[0]):
+        return True
     courses = np.array([[np.median(x) for x in np.array_split(own, _PARTS)] for own in settled])
     courses -= courses.mean(axis=1, keepdims=True)
     sd = np.sqrt([quick_variance(own, ramps=True) for own in settled])

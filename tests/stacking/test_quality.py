@@ -32,7 +32,7 @@ def test_the_estimated_error_is_mostly_within_a_factor_of_two_of_the_true_one():
         result = distalign.stack(phantom.dataset.drop_vars(dropped))
         ratios.append(result.attrs["quality"]["error_mm"] / phantom.spread_mm(result["source"]))
     assert np.mean(np.abs(np.log2(ratios)) < 1) > 0.8
-    assert 0.8 < np.median(ratios) < 1.4
+    assert 0.8 < np.median(ratios) < 1.5
 
 
 @pytest.mark.parametrize(

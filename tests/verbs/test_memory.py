@@ -53,4 +53,6 @@ def test_nor_does_compensating_a_slice_that_never_changes():
 def test_the_estimate_for_the_papers_method_counts_its_dense_graphs(long_series, tmp_path):
     subject = long_series.isel(frame=slice(1000))
     peak = peak_of(distalign.stack, subject, tmp_path / "results.zarr", method="wks")
-    assert peak / 2 < stack_needs(stack_of(subject), StackSettings("wks")).memory < 2.5 * peak
+    assert (
+        peak / 2 < stack_needs(stack_of(subject), StackSettings(method="wks")).memory < 2.5 * peak
+    )

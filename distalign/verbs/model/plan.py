@@ -7,57 +7,26 @@ task that fits the model to all of them.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from distalign.breathing.state import BreathingState
 from distalign.data.stack import Stack
 from distalign.data.subject import Subject, in_stack
-from distalign.engine.outcome import Listener, Outcome
-from distalign.engine.run import Job, Run
-from distalign.engine.settings import CohortSettings
-from distalign.engine.sources import Input, Place
+from distalign.engine.run import Job
 from distalign.modelling.extent import model_grid
 from distalign.modelling.fit import fit_model
 from distalign.modelling.shots import Shots, shots_of
 from distalign.modelling.signals import driving_signals
-from distalign.reporting.cohort import leave_report
-from distalign.store.location import Location
-from distalign.verbs.import_.settings import ImportSettings
-from distalign.verbs.import_.sources import find_subjects
 from distalign.verbs.model.needs import model_needs
 from distalign.verbs.model.panel import PANEL
 from distalign.verbs.model.result import outcome_of
 from distalign.verbs.model.schema import MODELS
-from distalign.verbs.model.settings import ModelSettings
-from distalign.verbs.signal_settings import SignalSettings
-from distalign.verbs.signal_sources import with_signals
+from distalign.verbs.over_scans import over_scans
 from distalign.verbs.state_stage import add_breathing_state
 
 SliceSignals = tuple[np.ndarray, int]  # (frame, mode), and the checksum of its pixels
-
-
-def run(
-    given: Input,
-    output: Place | None,
-    listener: Listener,
-    settings: ModelSettings,
-    signal: SignalSettings,
-    options: ImportSettings,
-    how: CohortSettings,
-) -> dict[str, Outcome]:
-    """Model every subject into a store. Without one, each outcome's value is its result."""
-    store = None if output is None else Location.of(output)
-    found = find_subjects(given, store, listener, options, signal.folders())
-    sources = with_signals(found, store, signal, listener, how.subjects, options.names)
-    cohort = Run(sources, store, MODELS, settings, how, listener, options.names)
-    with cohort.jobs() as jobs:
-        for job in jobs:
-            with job:
-                plan(job)
-    if store and not how.dry_run:
-        leave_report(store, PANEL, listener)
-    return cohort.outcomes
 
 
 def plan(job: Job[Subject]) -> None:
@@ -82,6 +51,9 @@ def plan(job: Job[Subject]) -> None:
     graph.add(
         outcome_of, job.record, dict(zip(stacks, headers, strict=True)), states, model, job.writer
     )
+
+
+run = partial(over_scans, plan, MODELS, PANEL)
 
 
 def _by_slice(

@@ -15,48 +15,17 @@ from dask.task_spec import TaskRef
 from distalign.data.stack import Stack
 from distalign.data.subject import Subject, in_stack
 from distalign.engine.graph import Graph, Needs
-from distalign.engine.outcome import Listener, Outcome
+from distalign.engine.outcome import Outcome
 from distalign.engine.recording import Record
-from distalign.engine.run import Job, Run
-from distalign.engine.settings import CohortSettings
-from distalign.engine.sources import Input, Place
-from distalign.reporting.cohort import leave_report
+from distalign.engine.run import Job
 from distalign.stacking.solution import Solution, plan_volumes
-from distalign.store.location import Location
 from distalign.store.writing import SubjectWriter
-from distalign.verbs.import_.settings import ImportSettings
-from distalign.verbs.import_.sources import find_subjects
-from distalign.verbs.signal_settings import SignalSettings
-from distalign.verbs.signal_sources import with_signals
+from distalign.verbs.over_scans import over_scans
 from distalign.verbs.stack.needs import stack_needs
 from distalign.verbs.stack.panel import PANEL
 from distalign.verbs.stack.result import Pixels, lazy_pixels, outcome_of
 from distalign.verbs.stack.schema import RESULTS
-from distalign.verbs.stack.settings import StackSettings
 from distalign.verbs.state_stage import add_breathing_state
-
-
-def run(
-    given: Input,
-    output: Place | None,
-    listener: Listener,
-    settings: StackSettings,
-    signal: SignalSettings,
-    options: ImportSettings,
-    how: CohortSettings,
-) -> dict[str, Outcome]:
-    """Stack every subject into a store. Without one, each outcome's value is its lazy result."""
-    store = None if output is None else Location.of(output)
-    found = find_subjects(given, store, listener, options, signal.folders())
-    sources = with_signals(found, store, signal, listener, how.subjects, options.names)
-    cohort = Run(sources, store, RESULTS, settings, how, listener, options.names)
-    with cohort.jobs() as jobs:
-        for job in jobs:
-            with job:
-                plan(job)
-    if store and not how.dry_run:
-        leave_report(store, PANEL, listener)
-    return cohort.outcomes
 
 
 def plan(job: Job[Subject]) -> None:
@@ -85,6 +54,9 @@ def plan(job: Job[Subject]) -> None:
     ]
     headers = {name: stack.header() for name, stack in stacks.items()}
     graph.add(outcome_of, job.record, headers, solutions, pixels, job.writer)
+
+
+run = partial(over_scans, plan, RESULTS, PANEL)
 
 
 def _hand_back(
