@@ -7,14 +7,16 @@ task that fits the model to all of them.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from distalign.breathing.state import BreathingState
 from distalign.data.stack import Stack
 from distalign.data.subject import Subject, in_stack
+from distalign.engine.outcome import Listener
 from distalign.engine.run import Job
+from distalign.engine.sources import Input, Place
 from distalign.modelling.extent import model_grid
 from distalign.modelling.fit import fit_model
 from distalign.modelling.shots import Shots, shots_of
@@ -25,8 +27,14 @@ from distalign.verbs.model.result import outcome_of
 from distalign.verbs.model.schema import MODELS
 from distalign.verbs.over_scans import over_scans
 from distalign.verbs.state_stage import add_breathing_state
+from distalign.verbs.verb import Outcomes
 
 SliceSignals = tuple[np.ndarray, int]  # (frame, mode), and the checksum of its pixels
+
+
+def run(given: Input, output: Place | None, listener: Listener, *settings: Any) -> Outcomes:
+    """Model every subject. `settings` are one of each kind that the verb lists."""
+    return over_scans(plan, MODELS, PANEL, given, output, listener, *settings)
 
 
 def plan(job: Job[Subject]) -> None:
@@ -51,9 +59,6 @@ def plan(job: Job[Subject]) -> None:
     graph.add(
         outcome_of, job.record, dict(zip(stacks, headers, strict=True)), states, model, job.writer
     )
-
-
-run = partial(over_scans, plan, MODELS, PANEL)
 
 
 def _by_slice(

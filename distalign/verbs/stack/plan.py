@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from dask.task_spec import TaskRef
@@ -15,9 +16,10 @@ from dask.task_spec import TaskRef
 from distalign.data.stack import Stack
 from distalign.data.subject import Subject, in_stack
 from distalign.engine.graph import Graph, Needs
-from distalign.engine.outcome import Outcome
+from distalign.engine.outcome import Listener, Outcome
 from distalign.engine.recording import Record
 from distalign.engine.run import Job
+from distalign.engine.sources import Input, Place
 from distalign.stacking.solution import Solution, plan_volumes
 from distalign.store.writing import SubjectWriter
 from distalign.verbs.over_scans import over_scans
@@ -26,6 +28,12 @@ from distalign.verbs.stack.panel import PANEL
 from distalign.verbs.stack.result import Pixels, lazy_pixels, outcome_of
 from distalign.verbs.stack.schema import RESULTS
 from distalign.verbs.state_stage import add_breathing_state
+from distalign.verbs.verb import Outcomes
+
+
+def run(given: Input, output: Place | None, listener: Listener, *settings: Any) -> Outcomes:
+    """Stack every subject. `settings` are one of each kind that the verb lists."""
+    return over_scans(plan, RESULTS, PANEL, given, output, listener, *settings)
 
 
 def plan(job: Job[Subject]) -> None:
@@ -54,9 +62,6 @@ def plan(job: Job[Subject]) -> None:
     ]
     headers = {name: stack.header() for name, stack in stacks.items()}
     graph.add(outcome_of, job.record, headers, solutions, pixels, job.writer)
-
-
-run = partial(over_scans, plan, RESULTS, PANEL)
 
 
 def _hand_back(
