@@ -25,6 +25,8 @@ from distalign.screening.seams import seams
 from distalign.screening.slow_change import SlowChange
 from distalign.screening.steady_state import settling
 
+_LEAST_BODY_MM = 120.0  # a narrower picture has no wall that its organs could be compared with
+
 
 @dataclass(frozen=True)
 class Events:
@@ -73,7 +75,8 @@ def review(
     }
     if enhancing and posture.away:  # moving through the plane changes a slice's brightness too
         enhancing = contrast_changes(_levels(first, slices.left_out))
-    enhancing = enhancing or (covered and _organs_enhance(first, slices.left_out))
+    if covered and (spacing(stack.affine)[1:] * stack.shape[2:]).min() >= _LEAST_BODY_MM:
+        enhancing = enhancing or _organs_enhance(first, slices.left_out)
     revised |= set() if enhancing == at_first else acquired.keys()
     slices.deep = in_deep_breaths(slices.analyses, time)
     slices.analyse_again(revised | slices.deep.keys(), enhancing)

@@ -79,10 +79,12 @@ def test_each_reason_is_stored_and_exported(subject, tmp_path):
     assert words == {at: why.word for at, why in expected.items()}
 
 
-def test_real_cines_keep_their_frames(public_data):
+def test_real_cines_keep_their_frames_and_show_no_uptake(public_data):
     from benchmarks import real_cines
 
     scans = [*map(real_cines.liver, sorted((public_data / "liver_cine").glob("*.npz")))]
     scans += map(real_cines.heart, sorted((public_data / "cardiac_cine").glob("*.npz")))
     for scan in scans:
-        assert distalign.stack(scan.dataset)["valid"].mean() > 0.99
+        result = distalign.stack(scan.dataset)
+        assert result["valid"].mean() > 0.99
+        assert "enhancement" not in result
