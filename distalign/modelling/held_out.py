@@ -9,7 +9,7 @@ import numpy as np
 from distalign.modelling.level import Level
 
 _SQUARE_MEDIAN = 0.455  # of a standard normal
-_TISSUE = 0.3  # of tissue's brightness
+TISSUE = 0.3  # of tissue's brightness
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def held_out_misfit(level: Level) -> HeldOut:
             residuals[..., held] - lasting[..., None],
             pictures[..., held] - mean[..., None],
         )
-        tissue = np.abs(mean) > _TISSUE
+        tissue = np.abs(mean) > TISSUE
         powers = [0.0, 0.0]
         if held.any() and tissue.any():
             noise = np.median(left[tissue] ** 2) / _SQUARE_MEDIAN

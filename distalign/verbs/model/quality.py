@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from distalign.modelling.fit import Model
+from distalign.modelling.held_out import TISSUE
 from distalign.stacking.quality import DOUBTFUL, FAILED, VERDICTS, Finding
 
 # Empirical, from phantoms, a real chest and two real livers. `docs/model.md` lists them.
 _MOST_UNEXPLAINED, _FAILED_UNEXPLAINED, _MOST_FOLDED, _MOST_MISMATCH = 0.4, 0.8, 0.002, 0.08
-_TISSUE = 0.3  # of tissue's brightness
 
 
 def assess(model: Model, of_the_states: Mapping[str, Any], stacks: int) -> dict[str, Any]:
@@ -48,5 +48,5 @@ def _findings(model: Model, folded: float, stacks: int) -> Iterator[Finding]:
 def _folded(model: Model) -> float:
     """The share of the tissue whose volume would vanish in an ordinary breath."""
     image = np.abs(model.grid.resampled(model.midposition, model.motion.grid))
-    tissue = image >= _TISSUE * (image**2).sum() / (image.sum() + 1e-30)
+    tissue = image >= TISSUE * (image**2).sum() / (image.sum() + 1e-30)
     return float((model.motion.least_jacobian()[tissue] <= 0).mean())

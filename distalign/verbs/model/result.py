@@ -35,7 +35,7 @@ def outcome_of(
     variables = {}
     attributes: dict[str, dict[str, Any]] = {}
     for (name, stack), state, own in zip(stacks.items(), states, model.coefficients, strict=True):
-        of_the_state = {key: state.variables[key] for key in (*OF_THE_STATE, "valid")}
+        of_the_state = {key: getattr(state, key) for key in (*OF_THE_STATE, "valid")}
         variables[name] = stack.frame_variables() | of_the_state | {"coefficient": own.astype("f4")}
         acquired = {"shape": list(stack.shape), "quality": plan_volumes(state, stack).quality}
         attributes[name] = known | stack.attributes() | acquired
