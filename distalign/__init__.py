@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from distalign.verbs.model.api import model
     from distalign.verbs.report.api import report
     from distalign.verbs.stack.api import stack
+    from distalign.verbs.track.api import track
 
 __version__ = "0.2.0"
 
@@ -30,6 +31,7 @@ __all__ = [
     "model",
     "report",
     "stack",
+    "track",
 ]
 
 

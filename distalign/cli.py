@@ -116,8 +116,10 @@ def _parser() -> argparse.ArgumentParser:
         own.set_defaults(**defaults)
         return own
 
-    own = add("demo", "stack a small phantom cohort, or fuse a phantom's patches", run=_demo)
-    own.add_argument("job", nargs="?", choices=("stack", "fuse"), default="stack")
+    own = add(
+        "demo", "stack a phantom cohort, track a phantom's lesion, or fuse patches", run=_demo
+    )
+    own.add_argument("job", nargs="?", choices=("stack", "model", "fuse"), default="stack")
     own.add_argument("-o", "--output", default="distalign-demo", metavar="DIR")
 
     for name, verb in VERBS.items():

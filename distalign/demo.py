@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
 from dask.system import CPU_COUNT
 
@@ -11,12 +12,17 @@ from distalign.cluster.connect import local_cluster
 from distalign.engine.outcome import Listener, Quiet
 from distalign.engine.settings import CohortSettings
 from distalign.errors import UsageError
+from distalign.exports.nifti import write_nifti
+from distalign.exports.picture import Label, Picture
 from distalign.phantoms import kicking_fetus, torso
+from distalign.phantoms.scoring import dice
+from distalign.settings import divided
 from distalign.store.location import Location
 from distalign.store.reading import open_group
 from distalign.verbs.fuse import plan as fusing
 from distalign.verbs.fuse.settings import FuseSettings
 from distalign.verbs.import_ import plan as importing
+from distalign.verbs.model import plan as modelling
 from distalign.verbs.stack.before_and_after import draw_before_and_after
 from distalign.verbs.table import VERBS
 from distalign.verbs.verb import Outcomes
@@ -26,7 +32,7 @@ _PROTOCOLS = ("interleaved", "gated", "sequential")
 
 
 def _check_ours(folder: Path) -> None:
-    ours = any((folder / name).exists() for name in ("phantoms.zarr", "fused.zarr"))
+    ours = any((folder / name).exists() for name in ("phantoms.zarr", "fused.zarr", "model.zarr"))
     if Location.of(folder).exists() and not ours:
         raise UsageError(f"{folder} holds other files; choose another folder with -o")
 
@@ -84,4 +90,34 @@ def fusion_demo(output: str, listener: Listener) -> Outcomes:
     return outcomes
 
 
-DEMOS = {"stack": demo, "fuse": fusion_demo}
+def model_demo(output: str, listener: Listener) -> Outcomes:
+    """Model a phantom under `output`, track its lesion, and compare with the truth."""
+    folder = Path(output)
+    _check_ours(folder)
+    listener.noted("scanning a breathing phantom")
+    phantom, store = torso(slices=35, frames=30, size=128), folder / "model.zarr"
+    settings = divided({"overwrite": True}, *VERBS["model"].settings)
+    outcomes = modelling.run({"phantom": phantom.dataset}, store, listener, *settings)
+    if outcomes["phantom"].status == "error":
+        return outcomes
+    image = open_group(Location.of(store) / "phantom")["midposition"]
+    affine = np.array(image.attrs["affine"])
+    lesion, swept = phantom.lesion_masks(image.shape, affine)
+    write_nifti(folder, Picture.of("lesion", Label("the true lesion"), lesion.astype("u1"), affine))
+    given = {"mask": folder / "lesion.nii.gz", "overwrite": True}
+    tracked = VERBS["track"].run([str(store)], str(folder / "tracks"), given, listener)
+    if tracked["phantom"].status == "error":
+        return tracked
+
+    track = tracked["phantom"].value.isel(structure=0)
+    true = phantom.lesion_path(track["time_s"].values)
+    print("\nThe lesion's motion from peak to peak in mm, along x, y and z:")
+    for name, ranges in (("tracked", track["peak_to_peak"].values), ("true", np.ptp(true, axis=0))):
+        print(f"  {name:8}", *(f"{mm:5.1f}" for mm in ranges))
+    itv = np.asarray(nib.load(folder / "tracks/phantom/mask_itv.nii.gz").dataobj).T  # type: ignore[attr-defined]
+    print(f"Its ITV has a Dice coefficient of {dice(itv, swept):.2f} with the true one.")
+    print(f"\nModel:  {folder / 'model.html'}\nTracks: {folder / 'tracks/track.html'}")
+    return tracked
+
+
+DEMOS = {"stack": demo, "model": model_demo, "fuse": fusion_demo}

@@ -15,7 +15,7 @@ from scipy import ndimage
 from distalign.breathing.signals import PerSlice
 from distalign.breathing.slice_set import SliceSet
 from distalign.data.geometry import FEET, LEFT, along, spacing
-from distalign.motion.appearance import blurred, shrunk
+from distalign.motion.appearance import blurred, shrunk, tissue_level
 
 _ORDINARY_SDS = 2.5  # frames beyond this would take the edge out of the sum's reach
 _LEAST_WIDTH_MM = 200.0  # of a chest whose two sides can be told apart
@@ -60,8 +60,7 @@ def dome_descents(slices: SliceSet, amplitude: PerSlice) -> Domes:
     reach = max(_REACH_MM / steps[0], 1)
     window = np.clip(reach + 1 - np.abs(np.arange(len(rise))[:, None, None] - height), 0, 1)
     contrast, lost = ((window * one).sum(axis=0) for one in (rise, loss))
-    tissue = (signal**2).sum() / (signal.sum() + 1e-30)
-    clear = contrast > _LEAST_CONTRAST * tissue
+    clear = contrast > _LEAST_CONTRAST * tissue_level(signal)
 
     def descent(part: np.ndarray) -> float | None:
         least = _STRONG_SHARE * np.quantile(strength * part, _STRONG_QUANTILE)

@@ -14,9 +14,9 @@ import numpy as np
 from distalign.breathing.analysis import SliceAnalysis, analyse
 from distalign.breathing.deep_breaths import in_deep_breaths
 from distalign.breathing.settings import StateSettings
+from distalign.data.digests import check_unchanged
 from distalign.data.geometry import spacing
 from distalign.data.stack import Stack
-from distalign.errors import DataError
 from distalign.screening.contrast import contrast_changes, enhancement, organs_enhance
 from distalign.screening.frames import Hindsight, screening_factor
 from distalign.screening.posture import Movement, find_posture, taken_together
@@ -102,10 +102,9 @@ class _Slices:
                 if number not in numbers:
                     continue
                 given = self.left_out[number], number, self.stack.affine, self.settings
-                again = analyse(pixels, *given, Hindsight(enhancing, self.deep.get(number, ())))
-                if again.checksum != self.analyses[number].checksum:
-                    raise DataError("its input changed while it was being read; stack it again")
-                self.analyses[number] = again
+                check_unchanged(pixels, self.analyses[number].checksum)
+                hindsight = Hindsight(enhancing, self.deep.get(number, ()))
+                self.analyses[number] = analyse(pixels, *given, hindsight)
 
 
 def _levels(first: Sequence[SliceAnalysis], left_out: np.ndarray) -> list[np.ndarray]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from itertools import chain
 
 import numpy as np
@@ -32,6 +33,14 @@ from distalign.motion.appearance import shrink_factor
 _TOLERANCE = 0.1  # of a breath: by definition, confidence is the chance of an error below this
 
 
+class Joined(StrEnum):
+    """How a stack was put on the scale of another."""
+
+    BY_PICTURES = "by their pictures"
+    BY_BREATHS = "by taking their breaths to be equal"
+    CONTRARY = "by their breaths, against their pictures"
+
+
 @dataclass(frozen=True)
 class BreathingState:
     """Where every frame of one stack stands in the breath. Floats are NaN for unusable frames."""
@@ -56,6 +65,7 @@ class BreathingState:
     events: Events
     diagnostics: Diagnostics
     checksums: list[int]  # of the slices that it was found from
+    joined: Joined | None = None  # None if the scale is its own
 
     @property
     def valid(self) -> np.ndarray:

@@ -47,6 +47,8 @@ class Order:
     @property
     def report(self) -> Location | None:
         """Where the command leaves a report, if it leaves one."""
+        if self.output and (name := VERBS[self.command].report):
+            return Location(self.output) / name
         if self._writes(".html"):
             return Location(str(self.output))
         return Location(str(self.output)).beside(".html") if self._writes(".zarr") else None

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
+from distalign.errors import DataError
+
 _CONCEALED = "uid-"
 
 
@@ -19,6 +21,12 @@ def digest(*facts: object) -> str:
 def checksum(pixels: np.ndarray) -> int:
     """The CRC-32 of some pixels, which costs far less than reading them."""
     return isal_zlib.crc32(np.ascontiguousarray(pixels).data.cast("B"))
+
+
+def check_unchanged(pixels: np.ndarray, expected: int) -> None:
+    """Refuse pixels that are not those whose `checksum` an earlier read gave."""
+    if checksum(pixels) != expected:
+        raise DataError("its input has changed since its frames were first read; run it again")
 
 
 def last_change(*files: Path) -> int:

@@ -15,6 +15,7 @@ from distalign.data.schema import selected_affine
 from distalign.exports.picture import Picture
 from distalign.store.integrity import check_not_filled_in
 from distalign.store.location import Location
+from distalign.store.members import Member
 from distalign.store.reading import loaded, reading
 
 _RUN_BYTES = 2**28  # a chunk whose volumes need more than this is decoded more than once
@@ -29,12 +30,19 @@ class Request:
     patient: str  # the name of an anonymous DICOM export
     uids: Mapping[str, str]  # each concealed instance as its original has it, if those were given
     originals: Mapping[str, Path]  # for DICOM: one of them for each stack
+    options: Mapping[str, Any]  # those of `Content.options` that were given
 
 
 class Content(ABC):
     """The result of one stack, or of one fusion. Pixels are read only when a writer asks."""
 
     formats: ClassVar[tuple[str, ...]] = ("nifti", "nrrd", "ome-zarr")
+    options: ClassVar[tuple[str, ...]] = ()  # the settings that only this kind of result takes
+
+    @classmethod
+    def of(cls, member: Member) -> Mapping[str, Content]:
+        """The content of each of a subject's stacks."""
+        return {name: cls(result) for name, result in member.stacks().items()}
 
     def __init__(self, result: xr.Dataset) -> None:
         self.result, self.quality = result, result.attrs["quality"]
@@ -60,11 +68,18 @@ class Content(ABC):
     @classmethod
     def write(cls, folder: Path, contents: Mapping[str, Any], request: Request) -> None:
         """Write the content of each of a subject's stacks."""
-        write = _writer(request.format)
         for stack, content in contents.items():
-            for picture in content.pictures():
-                for part in picture.split() if request.split else [picture]:
-                    write(folder, replace(part, name=file_name(stack, part.name)))
+            write_pictures(folder, content.pictures(), request.format, request.split, stack)
+
+
+def write_pictures(
+    folder: Path, pictures: Iterable[Picture], format: str, split: bool = False, stack: str = ""
+) -> None:
+    """In any format but DICOM."""
+    write = _writer(format)
+    for picture in pictures:
+        for part in picture.split() if split else [picture]:
+            write(folder, replace(part, name=file_name(stack, part.name)))
 
 
 def file_name(stack: str, name: str) -> str:

@@ -15,7 +15,7 @@ from distalign import __version__
 from distalign.data.geometry import spacing
 from distalign.errors import DataError
 from distalign.exports.dicom_encoding import Encoded, decimal, encode, write_instance
-from distalign.exports.dicom_study import Study, is_legal, new_uid
+from distalign.exports.dicom_study import Study, is_legal
 from distalign.exports.picture import Picture
 from distalign.formats.own_exports import SIGNATURE
 
@@ -25,17 +25,22 @@ About = Callable[[int, int], tuple[str, str]]
 
 
 def write_dicom(
-    folder: Path, picture: Picture, study: Study, first: int = 0, about: About | None = None
+    folder: Path,
+    picture: Picture,
+    study: Study,
+    first: int = 0,
+    about: About | None = None,
+    storage: Storage | None = None,
 ) -> None:
     """Write `NAME/0001.dcm` and so on for each volume. `first` counts our earlier series."""
-    storage = _Storage.of(picture)
+    storage = storage or Storage.of(picture)
     shared = encode(_common(picture) | dict(study.fields) | storage.fields())
     places = [_place(picture.affine, number) for number in range(picture.shape[-3])]
     for count, one in enumerate(picture.split()):
         origin = "" if study.source_class else "; anonymous, exported without the original files"
         series = shared | encode(
             {
-                "SeriesInstanceUID": new_uid(),
+                "SeriesInstanceUID": study.uid(one.name),
                 "SeriesNumber": study.first_series + first + count,
                 "SeriesDescription": str(one.label)[:64],
                 "DerivationDescription": f"distalign {one.label}{origin}",
@@ -46,18 +51,18 @@ def write_dicom(
         for number, pixels in enumerate(storage.stored(volume)):
             own = _provenance(study, *about(count, number)) if about else {}
             path = folder / one.name / f"{number + 1:04}.dcm"
-            write_instance(path, new_uid(), series | places[number] | own, pixels)
+            write_instance(path, study.uid(one.name, number), series | places[number] | own, pixels)
 
 
 @dataclass(frozen=True)
-class _Storage:
+class Storage:
     """How values become 16-bit pixels: alike in every volume, and with zero kept as zero."""
 
     dtype: np.dtype
     slope: float | None = None
 
     @classmethod
-    def of(cls, picture: Picture) -> _Storage:
+    def of(cls, picture: Picture) -> Storage:
         for dtype in map(np.dtype, ("<u2", "<i2")):
             if np.can_cast(picture.dtype, dtype):
                 return cls(dtype)
@@ -71,7 +76,8 @@ class _Storage:
         return cls(dtype, float(decimal(slope)))
 
     def stored(self, volume: np.ndarray) -> np.ndarray:
-        whole = np.rint(volume / self.slope) if self.slope else volume
+        limits = np.iinfo(self.dtype)
+        whole = np.rint(volume / self.slope).clip(limits.min, limits.max) if self.slope else volume
         return whole.astype(self.dtype, copy=False)
 
     def fields(self) -> dict[str, Any]:

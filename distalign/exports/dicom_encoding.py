@@ -70,23 +70,29 @@ def decimal(value: float) -> str:
     return f"{value + 0.0:.9g}"
 
 
-_FILE_META = encode(
-    {
-        "FileMetaInformationVersion": b"\0\1",
-        "MediaStorageSOPClassUID": MRImageStorage,
-        "TransferSyntaxUID": ExplicitVRLittleEndian,
-        "ImplementationClassUID": "2.25.190417392785513286041378226504871930561",
-    }
-)
+@cache
+def _of_class(sop_class: str) -> Encoded:
+    return encode(
+        {
+            "FileMetaInformationVersion": b"\0\1",
+            "MediaStorageSOPClassUID": sop_class,
+            "TransferSyntaxUID": ExplicitVRLittleEndian,
+            "ImplementationClassUID": "2.25.190417392785513286041378226504871930561",
+        }
+    )
 
 
-def write_instance(path: Path, uid: str, fields: Encoded, pixels: np.ndarray) -> None:
-    """Write one classic MR file of 16-bit, little-endian pixels."""
-    meta = _FILE_META | encode({"MediaStorageSOPInstanceUID": uid})
-    own = {
-        "FileMetaInformationGroupLength": sum(map(len, meta.values())),
-        "SOPInstanceUID": uid,
-        "PixelData": pixels.tobytes(),
-    }
-    every = meta | fields | encode(own)
+def write_instance(
+    path: Path,
+    uid: str,
+    fields: Encoded,
+    pixels: np.ndarray | None = None,
+    sop_class: str = MRImageStorage,
+) -> None:
+    """Write one file. Any pixels are 16-bit and little-endian."""
+    meta = _of_class(sop_class) | encode({"MediaStorageSOPInstanceUID": uid})
+    own = {"FileMetaInformationGroupLength": sum(map(len, meta.values())), "SOPInstanceUID": uid}
+    every = (
+        meta | fields | encode(own | ({} if pixels is None else {"PixelData": pixels.tobytes()}))
+    )
     path.write_bytes(b"".join([_PREAMBLE, *(every[tag] for tag in sorted(every))]))

@@ -95,13 +95,13 @@ class Originals:
         return Path(max((self._files[uid][0] for uid in uids), key=lambda file: file.legal).path)
 
 
-def study_of(original: Path) -> Study:
+def study_of(original: Path, seed: str = "") -> Study:
     """The study of an original file. Text keeps its bytes, and so its character set."""
     fields = _read(original, ("SOPClassUID", *INHERITED))
     source_class = _text(fields.pop("SOPClassUID", b"")) or pydicom.uid.MRImageStorage
     if "StudyInstanceUID" not in fields:
         raise DataError("its originals name no study; export it without originals")
-    return Study.inherited(fields, source_class)
+    return Study.inherited(fields, source_class, seed)
 
 
 def _check_place(file: _File, affine: np.ndarray, number: int) -> None:

@@ -26,12 +26,28 @@ _IF_GIVEN = """
     MagneticFieldStrength ImagingFrequency ImagedNucleus FlipAngle PixelBandwidth ReceiveCoilName
     SliceThickness SeriesNumber
 """
+_COMPUTED_SERIES = 5_000
 INHERITED = (_MAY_BE_EMPTY + _IF_GIVEN).split()
+# Those that are not of the images alone.
+OF_THE_STUDY = [
+    key
+    for key in INHERITED
+    if re.search("Patient(?!Pos)|Study|Referring|Accession|Charact|Reference", key)
+]
 
 
-def new_uid() -> str:
-    """A UID from a random UUID, which needs no registered root."""
-    return f"2.25.{uuid.uuid4().int}"
+def new_uid(seed: str = "", *facts: object) -> str:
+    """A UID from a UUID, which needs no registered root. Without a seed it is random."""
+    return f"2.25.{_uuid(seed, *facts).int}"
+
+
+def uid_in(study: str, seed: str, *facts: object) -> str:
+    """The same, for something in the study with this UID."""
+    return new_uid(seed, study.strip(" \0"), *facts)
+
+
+def _uuid(seed: str, *facts: object) -> uuid.UUID:
+    return uuid.uuid5(uuid.NAMESPACE_OID, repr((seed, *facts))) if seed else uuid.uuid4()
 
 
 def is_legal(uid: str) -> bool:
@@ -46,40 +62,55 @@ class Study:
     fields: Mapping[str, Any] = field(repr=False)  # a log must not show them
     first_series: int  # the number of the first series that we add
     source_class: str | None  # the SOP class of the originals; None if anonymous
+    seed: str = (
+        ""  # if given, the same picture always gets the same UIDs, so others can refer to it
+    )
+
+    def uid(self, *facts: object) -> str:
+        """The UID of something in this study."""
+        study = self.fields["StudyInstanceUID"]
+        return uid_in(
+            study.decode("latin-1") if isinstance(study, bytes) else study, self.seed, *facts
+        )
+
+    def of_computed_images(self, seed: str) -> Study:
+        """For images whose slices are not the scanner's, beside any that are."""
+        fields = {key: value for key, value in self.fields.items() if key != "SliceThickness"}
+        return Study(fields, self.first_series + _COMPUTED_SERIES, self.source_class, seed)
 
     @classmethod
-    def anonymous(cls, subject: str) -> Study:
+    def anonymous(cls, subject: str, seed: str = "") -> Study:
         """A new patient, whose ID cannot meet that of another cohort's subject of this name."""
         name = re.sub(r"[^A-Za-z0-9_.-]", "_", subject)[:40]
         now = datetime.now()
         own = {
             "PatientName": f"ANONYMOUS^{name}",
-            "PatientID": f"ANON-{uuid.uuid4().hex[:11]}",
-            "StudyInstanceUID": new_uid(),
+            "PatientID": f"ANON-{_uuid(seed, name).hex[:11]}",
+            "StudyInstanceUID": new_uid(seed, name, "study"),
             "StudyDescription": "Anonymous: exported without the original files",
             "StudyDate": f"{now:%Y%m%d}",
             "StudyTime": f"{now:%H%M%S}",
             "StudyID": "1",
-            "FrameOfReferenceUID": new_uid(),
+            "FrameOfReferenceUID": new_uid(seed, name, "frame of reference"),
         }
         return cls(_completed({}) | own, 1, None)
 
     @classmethod
-    def inherited(cls, original: Mapping[str, bytes], source_class: str) -> Study:
+    def inherited(cls, original: Mapping[str, bytes], source_class: str, seed: str = "") -> Study:
         """The study of an original, from the bytes of those `INHERITED` fields that it fills."""
-        fields = _completed(original)
+        fields = _completed(original, seed)
         number = fields.pop("SeriesNumber", b"").strip()
         # Clear of the scanner's own numbers, and of an export from another of its series.
         first = 10_000 * (int(number) % 100_000 + 1 if number.isdigit() else 1)
         return cls(fields, first, source_class)
 
 
-def _completed(given: Mapping[str, bytes]) -> dict[str, bytes]:
+def _completed(given: Mapping[str, bytes], seed: str = "") -> dict[str, bytes]:
     """Fields that meet the conditions of a classic MR image, even where the original does not."""
     fields = dict.fromkeys(_MAY_BE_EMPTY.split(), b"")
     fields |= {"ScanningSequence": b"RM", "SequenceVariant": b"NONE", "FrameOfReferenceUID": b""}
     fields |= given
-    fields["FrameOfReferenceUID"] = fields["FrameOfReferenceUID"] or new_uid().encode()
+    fields["FrameOfReferenceUID"] = fields["FrameOfReferenceUID"] or new_uid(seed).encode()
     inversion = fields.pop("InversionTime", b"")
     if b"IR" in fields["ScanningSequence"]:
         fields["InversionTime"] = inversion

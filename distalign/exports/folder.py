@@ -58,6 +58,13 @@ def exporting_to(
         shutil.rmtree(work, ignore_errors=True)
 
 
+def earlier_export(folder: Path, format: str) -> tuple[dict[str, Any], bool]:
+    """What is recorded of our export in this format, and whether all of it is there, unchanged."""
+    entry = _exports(folder).get(format, {})
+    files = entry.get("files", {})
+    return entry, bool(entry.get("complete")) and _stamps(folder, _tops(files)) == files
+
+
 def _check_scan(folder: Path, about: Mapping[str, Any]) -> None:
     for entry in _exports(folder).values():
         ids = entry.get("scan", [format_1_export_id(entry)])

@@ -20,7 +20,9 @@ def write_nifti(folder: Path, picture: Picture) -> None:
     """Write `NAME.nii.gz`. A fourth axis has no unit, since volumes are not evenly timed."""
     header = nib.Nifti1Header(endianness="<")
     header.set_data_dtype(picture.dtype)
-    header.set_data_shape(picture.shape[::-1])
+    header.set_data_shape(picture.shape[::-1] + (1, 3) * picture.vectors)
+    if picture.vectors:  # under this intent, ITK takes the components to be LPS as they stand
+        header.set_intent("vector")
     header.set_data_offset(_FIRST_VOXEL)
     ras = LPS_TO_RAS @ picture.affine
     header.set_sform(ras, "scanner")
@@ -34,4 +36,5 @@ def write_nifti(folder: Path, picture: Picture) -> None:
     path = folder / f"{picture.name}.nii.gz"
     with igzip_threaded.open(path, "wb", compresslevel=1, threads=_THREADS) as file:
         file.write(header.binaryblock.ljust(_FIRST_VOXEL, b"\0"))
-        file.writelines(run.data for run in picture.runs())
+        for run in picture.runs():
+            file.write((np.moveaxis(run, -1, 0).copy() if picture.vectors else run).data)

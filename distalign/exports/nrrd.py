@@ -24,14 +24,14 @@ def write_nrrd(folder: Path, picture: Picture) -> None:
 
 def _header(picture: Picture) -> Iterator[str]:
     *directions, origin = map(_vector, picture.affine[:3].T)
-    listed = picture.is_sequence
+    listed, vectors = picture.is_sequence, picture.vectors
     yield "NRRD0004"
     yield f"type: {_FLOATS.get(picture.dtype.name, picture.dtype.name)}"
-    yield f"dimension: {len(picture.shape)}"
+    yield f"dimension: {len(picture.shape) + vectors}"
     yield "space: left-posterior-superior"
-    yield f"sizes: {' '.join(map(str, picture.shape[::-1]))}"
-    yield f"space directions: {' '.join(directions)}{' none' * listed}"
-    yield f"kinds: domain domain domain{' list' * listed}"
+    yield f"sizes: {'3 ' * vectors}{' '.join(map(str, picture.shape[::-1]))}"
+    yield f"space directions: {'none ' * vectors}{' '.join(directions)}{' none' * listed}"
+    yield f"kinds: {'vector ' * vectors}domain domain domain{' list' * listed}"
     yield "endian: little"
     yield "encoding: raw"
     yield f"space origin: {origin}"

@@ -31,6 +31,21 @@ class Picture:
     # Gives all volumes in order, a few at a time, as C-ordered (volume, slice, row, col) arrays.
     runs: Callable[[], Iterable[np.ndarray]]
     items: tuple[tuple[str, Label], ...] = ()  # of a sequence: each volume's name and label
+    vectors: bool = False  # whether each voxel of a lone volume has a last axis of 3, in LPS mm
+
+    @classmethod
+    def of(cls, name: str, label: Label, volume: np.ndarray, affine: np.ndarray) -> Picture:
+        """One (slice, row, col) volume in memory, or a (slice, row, col, 3) displacement field."""
+        volume = np.ascontiguousarray(volume)
+        return cls(
+            name,
+            label,
+            volume.shape[:3],
+            volume.dtype,
+            affine,
+            _held(volume),
+            vectors=volume.ndim == 4,
+        )
 
     @property
     def is_sequence(self) -> bool:

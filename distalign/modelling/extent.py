@@ -27,8 +27,33 @@ def corners(stacks: Sequence[Stack]) -> np.ndarray:
     return np.array(points)
 
 
+def scanned(stacks: Sequence[Stack], points: np.ndarray, margin_mm: float) -> np.ndarray:
+    """Whether each of (..., 3) points lies in any of the stacks, or this near to one."""
+    found = np.zeros(points.shape[:-1], bool)
+    for stack in stacks:
+        to_index, size = np.linalg.inv(stack.affine)[2::-1], np.delete(stack.shape, 1)
+        index = points @ to_index[:, 2::-1].T + to_index[:, 3]
+        reach = size / 2 + margin_mm / spacing(stack.affine)
+        found |= (np.abs(index - (size - 1) / 2) <= reach).all(axis=-1)
+    return found
+
+
 def finest_pixel_mm(stacks: Sequence[Stack]) -> float:
     return float(min(spacing(stack.affine)[1:].mean() for stack in stacks))
+
+
+def level_grid(stacks: Sequence[Stack], mm: float) -> Grid:
+    """One whose voxels are a whole number of pixels, and about this wide."""
+    pixel = finest_pixel_mm(stacks)
+    return Grid.covering(corners(stacks), pixel * max(round(mm / pixel), 1))
+
+
+def quick_grid(stacks: Sequence[Stack], finest_mm: float, most: int) -> Grid:
+    """One of this spacing, or wider if it would have over about `most` voxels."""
+    points = corners(stacks)
+    return Grid.covering(
+        points, max(finest_mm, float(np.cbrt(np.ptp(points, axis=0).prod() / most)))
+    )
 
 
 def model_grid(stacks: Sequence[Stack], spacing_mm: float | None) -> Grid:
@@ -40,8 +65,8 @@ def model_grid(stacks: Sequence[Stack], spacing_mm: float | None) -> Grid:
             f"its slices span {extent.max():,.0f} mm, which is past the limit of "
             f"{MAX_EXTENT_MM:,}; check their geometry"
         )
-    usual = max(finest_pixel_mm(stacks), float(np.cbrt(extent.prod() / _USUAL_VOXELS)))
-    grid = Grid.covering(points, spacing_mm or usual)
+    usual = quick_grid(stacks, finest_pixel_mm(stacks), _USUAL_VOXELS)
+    grid = Grid.covering(points, spacing_mm) if spacing_mm else usual
     if (voxels := math.prod(grid.shape)) > MAX_VOXELS:
         raise DataError(
             f"a grid of {voxels:,} voxels is past the limit of {MAX_VOXELS:,}; use a wider spacing"

@@ -9,11 +9,10 @@ import numpy as np
 
 from distalign.manifold.nearest import nearest_points
 from distalign.modelling.grid import Grid
-from distalign.modelling.projection import arrivals
 from distalign.motion.registration import farthest_point_sample
 
 _STATES = 14  # at which the fields are inverted
-_EXTREMES = (0.05, 0.95)  # quantiles of the first coefficient
+_EXTREMES, _END_SHARE = (0.05, 0.95), 0.04  # quantiles of the first coefficient; of the frames
 
 
 @dataclass(frozen=True)
@@ -26,9 +25,7 @@ class Motion:
 
     def origins(self, points: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Where in the mid-position the tissue lies that these coefficients take to `points`."""
-        field = (coefficients @ self.modes / self.grid.spacing).astype(np.float32)
-        back = arrivals(field, np.ones(1, np.float32)) * self.grid.spacing
-        return points + self.grid.sampled(back, points)
+        return self.grid.inverted(coefficients @ self.modes, points)
 
     def least_jacobian(self) -> np.ndarray:
         """(z, y, x) the lesser change of volume at the two `extremes`. At 0, tissue folds."""
@@ -55,11 +52,19 @@ def forward_motion(
     centre, states = joint.mean(axis=0), joint[farthest_point_sample(joint[:, :-1], _STATES)]
     weights = np.sqrt(np.bincount(nearest_points(joint[:, :-1], states[:, :-1])))[:, None]
 
-    cells = (fields / grid.spacing).astype(np.float32)
-    moved = np.stack([arrivals(cells, own.astype(np.float32)) for own in states[:, :-1]])
+    points, by_mode = grid.points(), fields.reshape(*grid.shape, -1, 3)
+    moved = np.stack([grid.inverted(own @ by_mode, points) - points for own in states[:, :-1]])
     design = np.c_[states - centre, np.ones(len(states))]
-    fit = (np.linalg.pinv(weights * design, 1e-4) * weights.T * grid.spacing).astype(np.float32)
+    fit = np.linalg.pinv(weights * design, 1e-4) * weights.T
     *modes, shift = np.tensordot(fit, moved, 1)
-    at_rest = grid.sampled(np.stack(modes, axis=3), grid.points() - shift)
-    nearest = np.abs(joint[:, :1] - np.quantile(joint[:, 0], _EXTREMES)).argmin(axis=0)
-    return Motion(grid, at_rest, joint[nearest] - centre), [own - centre for own in terms], shift
+    at_rest = grid.sampled(np.stack(modes, axis=3), points - shift)
+    centred = [own - centre for own in terms]
+    return Motion(grid, at_rest, ends_of_a_breath(joint - centre)), centred, shift
+
+
+def ends_of_a_breath(coefficients: np.ndarray) -> np.ndarray:
+    """The (2, mode) means of those (frame, mode) coefficients that lie around either end."""
+    first = coefficients[:, 0]
+    apart = np.abs(first - np.quantile(first, _EXTREMES)[:, None])
+    near = apart <= np.quantile(apart, _END_SHARE, axis=1, keepdims=True)
+    return near @ coefficients / near.sum(axis=1, keepdims=True)

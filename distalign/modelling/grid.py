@@ -8,7 +8,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+
+from distalign.modelling.trilinear import interpolated
+
+_INVERSION_ROUNDS, _DAMPING = 10, 0.7
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,22 @@ class Grid:
         shape = np.maximum(np.ceil((high - low) / spacing - 1e-6), 1).astype(int) + 1
         return cls(tuple(shape.tolist()), spacing, (low + high - spacing * (shape - 1)) / 2)
 
+    @classmethod
+    def of(cls, shape: tuple[int, ...], affine: np.ndarray) -> Grid:
+        """The one with this `affine`."""
+        depth, rows, cols = shape
+        return cls((depth, rows, cols), float(affine[0][0]), np.array(affine)[2::-1, 3])
+
     @property
     def affine(self) -> np.ndarray:
         """Takes `[x, y, z, 1]` indexes to LPS mm."""
         affine = np.diag([self.spacing] * 3 + [1.0])
         affine[:3, 3] = self.origin[::-1]
         return affine
+
+    def corners(self) -> np.ndarray:
+        """The (2, 3) centres of its first and last voxels."""
+        return self.origin + self.spacing * np.outer([0, 1], np.subtract(self.shape, 1))
 
     def points(self) -> np.ndarray:
         """The (z, y, x, 3) centres of the voxels."""
@@ -43,10 +56,21 @@ class Grid:
 
     def sampled(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
         """(z, y, x, ...) values on this grid, interpolated linearly at (..., 3) points."""
-        index = np.moveaxis((points - self.origin) / self.spacing, -1, 0)
-        channels = np.moveaxis(values.reshape(*self.shape, -1), -1, 0)
-        found = [ndimage.map_coordinates(one, index, order=1, mode="nearest") for one in channels]
-        return np.stack(found, axis=-1).reshape(*points.shape[:-1], *values.shape[3:])
+        indexes = ((points - self.origin) / self.spacing).astype(np.float32).reshape(-1, 3)
+        channels = np.ascontiguousarray(values, np.float32).reshape(*self.shape, -1)
+        return interpolated(channels, indexes).reshape(*points.shape[:-1], *values.shape[3:])
+
+    def inverted(self, field: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The p for which `p + field(p)` is each of these points, by fixed-point iteration."""
+        found = points
+        for _ in range(_INVERSION_ROUNDS):
+            found = found + _DAMPING * (points - self.sampled(field, found) - found)
+        return found
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Whether each of (..., 3) points lies in one of its voxels."""
+        index = (points - self.origin) / self.spacing
+        return ((index >= -0.5) & (index <= np.array(self.shape) - 0.5)).all(axis=-1)
 
     def resampled(self, values: np.ndarray, onto: Grid) -> np.ndarray:
         """The same at every voxel of another grid, one axis at a time."""

@@ -16,12 +16,17 @@ def thickness_mm(stack: Stack) -> float:
     return stack.thickness_mm or float(spacing(stack.affine)[0])
 
 
+def slice_normal(stack: Stack) -> np.ndarray:
+    """A (z, y, x) unit vector."""
+    normal = np.cross(stack.affine[:3, 0], stack.affine[:3, 1])[::-1]
+    return normal / np.linalg.norm(normal)
+
+
 def profile_kernel(stack: Stack, voxel_mm: float) -> np.ndarray:
     """The (z, y, x) weights of a rectangular profile, less the blur that a voxel has already."""
-    normal = np.cross(stack.affine[:3, 0], stack.affine[:3, 1])[::-1]
     width = np.sqrt(max((thickness_mm(stack) / voxel_mm) ** 2 - 1, 0))
     reach = int(np.ceil(width / 2)) + 1
-    steps = np.linspace(-width / 2, width / 2, _SAMPLES)[:, None] * normal / np.linalg.norm(normal)
+    steps = np.linspace(-width / 2, width / 2, _SAMPLES)[:, None] * slice_normal(stack)
     tents = np.maximum(1 - np.abs(steps[..., None] - np.arange(-reach, reach + 1)), 0)
     kernel = np.einsum("sz,sy,sx->zyx", *tents.swapaxes(0, 1))
     kernel[kernel < _NEGLIGIBLE * kernel.max()] = 0

@@ -11,35 +11,7 @@ from typing import Any
 import numpy as np
 
 from distalign.modelling.compiled import compiled
-
-ONE = np.float32(1)
-_INVERSION_ROUNDS, _DAMPING = 8, np.float32(0.7)  # of a fixed-point iteration
-
-Cell = tuple[int, Any, Any, Any]  # the flat index of its first corner, and a point's place in it
-
-
-@compiled
-def _cell(z: Any, y: Any, x: Any, shape: tuple[int, ...]) -> Cell:
-    """The cell that holds a point, or else the nearest point."""
-    k = min(max(int(z), 0), shape[0] - 2)
-    j = min(max(int(y), 0), shape[1] - 2)
-    i = min(max(int(x), 0), shape[2] - 2)
-    zero = np.float32(0)
-    return (
-        (k * shape[1] + j) * shape[2] + i,
-        min(max(np.float32(z - np.float32(k)), zero), ONE),
-        min(max(np.float32(y - np.float32(j)), zero), ONE),
-        min(max(np.float32(x - np.float32(i)), zero), ONE),
-    )
-
-
-@compiled
-def _corner(corner: int, cell: Cell, shape: tuple[int, ...]) -> tuple[Any, Any]:
-    """The flat index and trilinear weight of one of a cell's eight corners."""
-    first, z, y, x = cell
-    up, back, left = corner >> 2, (corner >> 1) & 1, corner & 1
-    weight = (z if up else ONE - z) * (y if back else ONE - y) * (x if left else ONE - x)
-    return np.uint64(first + (up * shape[1] + back) * shape[2] + left), weight
+from distalign.modelling.trilinear import ONE, Cell, cell_of, corner_of
 
 
 @compiled
@@ -66,9 +38,8 @@ def _value_and_gradient(flat: np.ndarray, cell: Cell, shape: tuple[int, ...]) ->
 def project(
     pixels: np.ndarray,
     coefficients: np.ndarray,
-    gains: np.ndarray,
     weights: np.ndarray,
-    scale: np.float32,
+    scales: np.ndarray,
     place: np.ndarray,
     anatomy: np.ndarray,
     field_place: np.ndarray,
@@ -80,9 +51,11 @@ def project(
 ) -> None:
     """Fill a slice's `residuals`, and add its part to each `for_` array that is not empty.
 
-    `pixels` is (row, col, frame). Each frame has `coefficients` (mode,), a gain and a weight.
-    `scale` is that of the Cauchy loss. `place` and `field_place` take (row, col, 1) to indexes of
-    the (z, y, x) `anatomy` and the (z, y, x, mode x 3) `fields`, which are in the anatomy's voxels.
+    `pixels` is (row, col, frame). Each frame has `coefficients` (mode,) and a weight. `place` and
+    `field_place` take (row, col, 1) to indexes of the (z, y, x) `anatomy` and the
+    (z, y, x, mode x 3) `fields`, which are in the anatomy's voxels. The `scales` are of two Cauchy
+    losses: on each residual, and for the frames' unknowns also on each pixel's root mean square,
+    so that a beating heart is not taken for breathing.
 
     `for_anatomy` is (voxel, 2): weighted residuals, and weights. `for_fields` is (voxel, entry) and
     `for_frames` (frame, entry), of Gauss-Newton normal equations: the lower triangle, and then the
@@ -103,7 +76,7 @@ def project(
         for col in range(cols):
             if np.isnan(pixels[row, col, 0]):
                 continue
-            field_cell = _cell(
+            field_cell = cell_of(
                 field_place[0, 0] * row + field_place[0, 1] * col + field_place[0, 2],
                 field_place[1, 0] * row + field_place[1, 1] * col + field_place[1, 2],
                 field_place[2, 0] * row + field_place[2, 1] * col + field_place[2, 2],
@@ -111,7 +84,7 @@ def project(
             )
             vector[:] = 0
             for corner in range(8):
-                index, share = _corner(corner, field_cell, fields.shape)
+                index, share = corner_of(corner, field_cell, fields.shape)
                 for n in range(unknowns):
                     vector[n] += share * flat_fields[index, n]
             for axis in range(3):
@@ -121,16 +94,16 @@ def project(
                         at[axis, frame] += by_mode[mode, frame] * vector[3 * mode + axis]
 
             for frame in range(frames):
-                cell = _cell(at[0, frame], at[1, frame], at[2, frame], anatomy.shape)
+                cell = cell_of(at[0, frame], at[1, frame], at[2, frame], anatomy.shape)
                 value, dz, dy, dx = _value_and_gradient(flat, cell, anatomy.shape)
-                residual = pixels[row, col, frame] * gains[frame] - value
-                ratio = residual / scale
+                residual = pixels[row, col, frame] - value
+                ratio = residual / scales[0]
                 weight = weights[frame] / (ONE + ratio * ratio)
                 seen[0, frame], seen[1, frame], seen[2, frame] = weight, residual, value
                 seen[3, frame], seen[4, frame], seen[5, frame] = dz, dy, dx
                 if for_anatomy.size:
                     for corner in range(8):
-                        index, share = _corner(corner, cell, anatomy.shape)
+                        index, share = corner_of(corner, cell, anatomy.shape)
                         for_anatomy[index, 0] += share * weight * residual
                         for_anatomy[index, 1] += share * weight
             residuals[row, col] = seen[1]
@@ -153,7 +126,7 @@ def project(
                         own[entry] = total
                         entry += 1
                 for corner in range(8):
-                    index, share = _corner(corner, field_cell, fields.shape)
+                    index, share = corner_of(corner, field_cell, fields.shape)
                     for entry in range(len(own)):
                         for_fields[index, entry] += share * own[entry]
 
@@ -165,6 +138,10 @@ def project(
                             z * seen[3, frame] + y * seen[4, frame] + x * seen[5, frame]
                         )
                 jacobian[modes] = seen[2]
+                total = np.float32(0)
+                for frame in range(frames):
+                    total += seen[1, frame] * seen[1, frame]
+                seen[0] *= ONE / (ONE + total / (frames * scales[1] * scales[1]))
                 entry, last = 0, len(sums) - modes - 1
                 for n in range(modes + 1):
                     for frame in range(frames):
@@ -176,25 +153,3 @@ def project(
                         entry += 1
     if for_frames.size:
         for_frames += sums.T
-
-
-@compiled
-def arrivals(fields: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """The (z, y, x, 3) step from each point p to the x that shows it, in the fields' own voxels."""
-    flat = fields.reshape(-1, fields.shape[3])
-    field = np.zeros((len(flat), 3), np.float32)
-    for n in range(flat.shape[1]):
-        field[:, n % 3] += coefficients[n // 3] * flat[:, n]
-    steps = np.zeros((*fields.shape[:3], 3), np.float32)
-    for k, j, i in np.ndindex(fields.shape[:3]):
-        z = y = x = np.float32(0)
-        for _ in range(_INVERSION_ROUNDS):
-            cell = _cell(k + z, j + y, i + x, fields.shape)
-            z, y, x = (ONE - _DAMPING) * z, (ONE - _DAMPING) * y, (ONE - _DAMPING) * x
-            for corner in range(8):
-                index, share = _corner(corner, cell, fields.shape)
-                z -= _DAMPING * share * field[index, 0]
-                y -= _DAMPING * share * field[index, 1]
-                x -= _DAMPING * share * field[index, 2]
-        steps[k, j, i, 0], steps[k, j, i, 1], steps[k, j, i, 2] = z, y, x
-    return steps

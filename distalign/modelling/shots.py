@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.data.digests import checksum
+from distalign.data.digests import check_unchanged
 from distalign.data.stack import Stack
-from distalign.errors import DataError
 from distalign.manifold.nearest import nearest_points
 from distalign.manifold.sampling import evenly_spaced
 from distalign.motion.registration import farthest_point_sample
@@ -48,12 +47,16 @@ def shots_in_a_slice(stack: Stack) -> int:
     return int(np.clip(_STACK_PIXELS // (slices * rows * cols), _LEAST_SHOTS, _MOST_SHOTS))
 
 
+def has_shared_shots(stack: Stack) -> bool:
+    """Whether a shot may be the mean of several frames."""
+    return stack.shape[1] > shots_in_a_slice(stack) + _HELD_OUT
+
+
 def shots_of(
     pixels: np.ndarray, number: int, stack: Stack, signals: np.ndarray, expected: int
 ) -> Shots:
     """`signals` is (frame, signal), NaN for unusable frames. `expected` is the pixels' checksum."""
-    if checksum(pixels) != expected:
-        raise DataError("its input changed while it was being read; model it again")
+    check_unchanged(pixels, expected)
     frames = np.flatnonzero(np.isfinite(signals[:, 0]))
     points = signals[frames] * np.r_[1, [_LATER_SIGNALS] * (signals.shape[1] - 1)]
     held = np.zeros(len(frames), bool)
@@ -66,10 +69,23 @@ def shots_of(
     shot_of[held] = fitted + np.arange(held.sum())
     shots = range(shot_of.max() + 1)
     means = np.stack([pixels[frames[shot_of == k]].mean(axis=0, dtype=np.float32) for k in shots])
-    means[:, ~np.isfinite(means).all(axis=0)] = np.nan
+    return Shots(_masked(means), frames, shot_of, np.array(shots) >= fitted, _place(number, stack))
+
+
+def single_shots(pixels: np.ndarray, number: int, stack: Stack, frames: np.ndarray) -> Shots:
+    """A shot for each of these frames."""
+    own, shot_of = _masked(pixels[frames].astype(np.float32)), np.arange(len(frames))
+    return Shots(own, frames, shot_of, np.zeros(len(frames), bool), _place(number, stack))
+
+
+def _masked(pictures: np.ndarray) -> np.ndarray:
+    pictures[:, ~np.isfinite(pictures).all(axis=0)] = np.nan
+    return pictures
+
+
+def _place(number: int, stack: Stack) -> np.ndarray:
     col, row, normal, origin = stack.affine[2::-1].T
-    place = np.c_[row, col, origin + number * normal]
-    return Shots(means, frames, shot_of, np.array(shots) >= fitted, place)
+    return np.c_[row, col, origin + number * normal]
 
 
 def _clusters(points: np.ndarray, most: int) -> np.ndarray:

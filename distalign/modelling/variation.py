@@ -1,7 +1,7 @@
 """Least squares under total variation, which keeps edges: of organs, and of sliding motion.
 
 It is solved by reweighted least squares (Vogel and Oman, 1996), with conjugate gradients.
-Arrays are (z, y, x, channel) float32.
+Arrays are (channel, z, y, x) float32.
 """
 
 from __future__ import annotations
@@ -20,58 +20,54 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 @compiled
 def stiffness(values: np.ndarray, strength: float, rounding: float) -> np.ndarray:
-    """The (z, y, x, axis) weight of each step to the next voxel, in the Charbonnier penalty."""
-    depth, rows, cols, channels = values.shape
-    weights = np.zeros((depth, rows, cols, 3), np.float32)
-    for k in range(depth):
-        for j in range(rows):
+    """The (axis, z, y, x) weight of each step to the next voxel, in the Charbonnier penalty."""
+    channels, depth, rows, cols = values.shape
+    weights, squares = np.zeros((3, depth, rows, cols), np.float32), np.empty((3, cols), np.float32)
+    least, share, full = np.float32(rounding**2), np.float32(_ISOTROPY), np.float32(strength)
+    for k, j in np.ndindex(depth, rows):
+        squares[:] = 0
+        for n in range(channels):
+            here = values[n, k, j]
+            up, back = values[n, min(k + 1, depth - 1), j], values[n, k, min(j + 1, rows - 1)]
             for i in range(cols):
-                up, back, left = min(k + 1, depth - 1), min(j + 1, rows - 1), min(i + 1, cols - 1)
-                z = y = x = np.float32(0)
-                for n in range(channels):
-                    here = values[k, j, i, n]
-                    z += (values[up, j, i, n] - here) ** 2
-                    y += (values[k, back, i, n] - here) ** 2
-                    x += (values[k, j, left, n] - here) ** 2
-                floor = np.float32(rounding * rounding + _ISOTROPY * (z + y + x))
-                weights[k, j, i, 0] = (up - k) * strength / np.sqrt(z + floor)
-                weights[k, j, i, 1] = (back - j) * strength / np.sqrt(y + floor)
-                weights[k, j, i, 2] = (left - i) * strength / np.sqrt(x + floor)
+                squares[0, i] += (up[i] - here[i]) ** 2
+                squares[1, i] += (back[i] - here[i]) ** 2
+            for i in range(cols - 1):
+                squares[2, i] += (here[i + 1] - here[i]) ** 2
+        for axis in range(3):
+            for i in range(cols):
+                floor = least + share * (squares[0, i] + squares[1, i] + squares[2, i])
+                weights[axis, k, j, i] = full / np.sqrt(squares[axis, i] + floor)
+    weights[0, -1] = weights[1, :, -1] = weights[2, :, :, -1] = 0
     return weights
 
 
 @compiled
 def add_laplacian(values: np.ndarray, weights: np.ndarray, total: np.ndarray) -> np.ndarray:
-    """Add the penalty's gradient to `total`."""
-    channels = values.shape[3]
-    flat, sums, links = values.ravel(), total.ravel(), weights.reshape(-1, 3)
-    steps = values.shape[1] * values.shape[2], values.shape[2], 1
-    count = len(links)
-    flow = np.zeros(len(flat) + steps[0] * channels, np.float32)
-    for axis in range(3):
-        step = steps[axis] * channels
-        ahead, stored = flat[step:], flow[step:]
-        flow[:step] = 0
-        if channels == 1:
-            for n in range(len(ahead)):
-                stored[n] = links[n, axis] * (ahead[n] - flat[n])
-        else:
-            for voxel in range(count - steps[axis]):
-                for n in range(voxel * channels, (voxel + 1) * channels):
-                    stored[n] = links[voxel, axis] * (ahead[n] - flat[n])
-        stored[len(ahead) : len(flat)] = 0
-        for n in range(len(flat)):
-            sums[n] += flow[n] - stored[n]
+    """Add the penalty's gradient to `total`, a plane at a time so that it stays in the cache."""
+    channels, depth, rows, cols = values.shape
+    plane, links = rows * cols, weights.reshape(3, -1)
+    flow = np.empty(plane, np.float32)
+    for channel, k in np.ndindex(channels, depth):
+        here, sums = values[channel].ravel()[k * plane :], total[channel].ravel()[k * plane :]
+        for axis, step in enumerate((plane, cols, 1)):
+            count = min(plane, len(here) - step)
+            link, ahead, beyond = links[axis, k * plane :], here[step:], sums[step:]
+            for n in range(count):
+                flow[n] = link[n] * (ahead[n] - here[n])
+                sums[n] -= flow[n]
+            for n in range(count):
+                beyond[n] += flow[n]
     return total
 
 
 def degree(weights: np.ndarray) -> np.ndarray:
-    """(z, y, x, 1) the diagonal of that Laplacian."""
-    total = weights[..., 0] + weights[..., 1] + weights[..., 2]
-    total[1:] += weights[:-1, :, :, 0]
-    total[:, 1:] += weights[:, :-1, :, 1]
-    total[:, :, 1:] += weights[:, :, :-1, 2]
-    return total[..., None]
+    """(z, y, x) the diagonal of that Laplacian."""
+    total = weights.sum(axis=0)
+    total[1:] += weights[0, :-1]
+    total[:, 1:] += weights[1, :, :-1]
+    total[:, :, 1:] += weights[2, :, :, :-1]
+    return total
 
 
 def solved(matrix: Operator, rhs: np.ndarray, diagonal: np.ndarray, steps: int) -> np.ndarray:

@@ -97,6 +97,12 @@ def blurred(images: np.ndarray, sigma: float) -> np.ndarray:
     return np.ascontiguousarray(smooth.reshape(padded.shape)[..., reach:-reach, :])
 
 
+def tissue_level(magnitudes: np.ndarray) -> float:
+    """The mean brightness weighted by itself, which does not depend on how much air is in view."""
+    values = magnitudes.astype(float)
+    return float(np.nansum(values**2) / (np.nansum(values) + 1e-30))
+
+
 def brightness(images: np.ndarray) -> np.ndarray:
     """(frame,) gain of each image, judged on the pixels that change least.
 

@@ -247,6 +247,20 @@ class Phantom:
             raise ValueError("the phantom has no lesion, because lesion_mm is 0")
         return self.path(self._lesion @ LPS_TO_BODY, times)
 
+    def lesion_masks(
+        self, shape: tuple[int, ...], affine: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The lesion at its mean place, and all that it sweeps in the scan, taking it to be rigid.
+
+        Both are (slice, row, col) masks on a grid with this shape and affine.
+        """
+        path = self.lesion_path(self.time.ravel())
+        mean, swept = (
+            scoring.balls(shape, np.asarray(affine), centres, self.lesion_mm / 2)
+            for centres in (path.mean(axis=0, keepdims=True), path)
+        )
+        return mean, swept
+
     def render(self, slice: int, times: np.ndarray) -> np.ndarray:
         """(time, row, col) float32 frames of one slice, free of noise, flicker and artefacts."""
         return self._scene.frames(self._points(slice), *self._moments(times))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 
@@ -41,3 +42,18 @@ def excess_error(state: np.ndarray, references: np.ndarray, costs: np.ndarray) -
     if chance == 0:
         raise ValueError("every choice of frames is equally good, so there is nothing to score")
     return excess / chance
+
+
+def balls(
+    shape: tuple[int, ...], affine: np.ndarray, centres: np.ndarray, radius: float
+) -> np.ndarray:
+    """The (slice, row, col) voxels within `radius` of any of the (centre, 3) LPS points."""
+    points = np.indices(shape).T @ affine[:3, 2::-1].T + affine[:3, 3]
+    return (KDTree(centres).query(points, distance_upper_bound=radius)[0] <= radius).T
+
+
+def dice(one: np.ndarray, other: np.ndarray) -> float:
+    """The overlap of two masks, from 0 to 1."""
+    return float(
+        2 * np.logical_and(one, other).sum() / (np.count_nonzero(one) + np.count_nonzero(other))
+    )

@@ -21,13 +21,18 @@ from distalign.store.reading import loaded, reading
 MOST_PANELS = 200  # the worst subjects; a page with more would be slow to open
 
 
+def check_target(target: Location) -> None:
+    """Refuse a place where a report would replace anything but a report."""
+    check_outside_stores(target)
+    if target.exists() and not page.is_ours(target.read(page.SIGNED_BYTES)):
+        raise UsageError(f"{target} exists and is not a distalign report")
+
+
 def write_report(
     members: Mapping[str, Member], panel: page.Panel, target: Location, listener: Listener
 ) -> dict[str, Outcome]:
     """Write the page and its table; give an error for each subject not finished and whole."""
-    check_outside_stores(target)
-    if target.exists() and not page.is_ours(target.read(page.SIGNED_BYTES)):
-        raise UsageError(f"{target} exists and is not a distalign report")
+    check_target(target)
     rows = {name: page.row(name, member) for name, member in members.items()}
     results = sorted((n for n in rows if members[n].attributes), key=lambda n: page.rank(rows[n]))
     plans = {

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from distalign.breathing.state import BreathingState
+from distalign.data.stack import Stack
 from distalign.errors import DataError
 
 # Empirical, from development on phantoms. Amplitudes are in ordinary breaths.
@@ -21,9 +24,66 @@ _PROMINENCE, _LEAST_PEAKS, _PERIOD_RATIO = 0.3, 4, 1.6
 class Bins:
     """Which frames belong where."""
 
-    of_frame: np.ndarray  # (frame,); -1 for outlying ones
+    of_frame: np.ndarray  # (frame,) or (slice, frame); -1 for outlying ones
     direction: np.ndarray  # (bin,): 1 inhaling, -1 exhaling, 0 either
     amplitude: np.ndarray  # (bin,), what each stands for, even if no frame fell in it
+
+
+def sorted_frames(
+    states: Sequence[BreathingState], stacks: Sequence[Stack], count: int, bin_by: str
+) -> list[Bins]:
+    """Bins of each stack's (slice, frame) frames, which mean the same in all stacks."""
+    known = [state.valid & state.known[:, None] for state in states]
+    amplitudes = [state.amplitude[own] for state, own in zip(states, known, strict=True)]
+    if bin_by == "amplitude":
+        directions = [state.direction[own] for state, own in zip(states, known, strict=True)]
+        directed = all((own != 0).mean() >= _LEAST_DIRECTED_SHARE for own in directions)
+        joint = by_amplitude(
+            np.concatenate(amplitudes), directed * np.concatenate(directions), count
+        )
+        parts = np.split(joint.of_frame, np.cumsum(list(map(len, amplitudes)))[:-1])
+        sortings = [replace(joint, of_frame=part) for part in parts]
+    else:
+        sortings = []
+        for state, stack, own, amplitude in zip(states, stacks, known, amplitudes, strict=True):
+            if stack.time is None or not state.timed:
+                raise DataError(
+                    "phase bins need frame times that the images bear out; bin by amplitude"
+                )
+            sortings.append(by_phase(amplitude, stack.time[own], count))
+    return list(map(_on_all_frames, sortings, known))
+
+
+def _on_all_frames(sorting: Bins, known: np.ndarray) -> Bins:
+    of_frame = np.full(known.shape, -1, np.int16)
+    of_frame[known] = sorting.of_frame
+    return replace(sorting, of_frame=of_frame)
+
+
+def bin_titles(numbers: Sequence[int], count: int, bin_by: str, directed: bool) -> list[str]:
+    """Such as `40% phase`. Bins that ignore direction only go down, to end-exhale at 50%."""
+    step = 100 / count if directed or bin_by != "amplitude" else 50 / max(count - 1, 1)
+    return [f"{round(k * step, 1):g}% {bin_by}" for k in numbers]
+
+
+def bin_centres(
+    sorting: Bins, state: np.ndarray, amplitude: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each bin's mean (component,) state and amplitude, over the frames that were sorted.
+
+    A bin with no frames lies between its neighbours in the cycle, which gives it their hysteresis,
+    and is then moved to its own amplitude along the line that the states follow.
+    """
+    count, points = len(sorting.amplitude), np.c_[state, amplitude]
+    seen = np.unique(sorting.of_frame[sorting.of_frame >= 0])
+    means = np.array([points[sorting.of_frame == number].mean(axis=0) for number in seen])
+    period = count if sorting.direction.any() else None
+    centres = np.transpose([np.interp(range(count), seen, own, period=period) for own in means.T])
+    shortfall = sorting.amplitude - centres[:, -1]
+    shortfall[seen] = 0
+    change = amplitude - amplitude.mean()
+    centres += np.outer(shortfall, change @ (points - points.mean(axis=0)) / (change @ change or 1))
+    return centres[:, :-1].astype(state.dtype), centres[:, -1].astype(np.float32)
 
 
 def _ordinary_breath(amplitude: np.ndarray) -> tuple[float, float]:

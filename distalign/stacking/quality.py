@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from distalign.breathing.state import BreathingState
+from distalign.breathing.state import BreathingState, Joined
 from distalign.screening.reasons import REPORTED, LeftOut
 from distalign.stacking.error import error_mm
 from distalign.stacking.measures import Measures
@@ -69,6 +69,7 @@ def assess(
         "not_checked": list(_not_checked(state, measures)),
         "motion": "head-foot" if scale.head_foot else "in-plane",
         "time": time,
+        **({"shared_scale": state.joined} if state.joined else {}),
         **{name: round(v, 3) if isinstance(v, float) else v for name, v in values.items()},
     }
 
@@ -113,6 +114,8 @@ def _of_the_state(state: BreathingState, error: float) -> Iterator[Finding]:
         yield DOUBTFUL, "mostly the left side moves, which may be the heart's beat in a held breath"
     if not (state.linked or state.scale.head_foot):
         yield DOUBTFUL, "nothing moves from head to foot to show which way each slice is going"
+    if state.joined == Joined.CONTRARY:
+        yield DOUBTFUL, "it inhales where another stack's pictures say that it exhales"
     if not state.linked and signs.creep > _MOST_CREEP:
         yield DOUBTFUL, "the amplitude drifts in every slice, so later slices may be shifted"
 
@@ -157,6 +160,8 @@ def _not_checked(state: BreathingState, measures: Measures) -> Iterator[str]:
         yield "the period: " + (
             "no rhythm stands out" if state.timed else "there are no usable times"
         )
+    if state.joined == Joined.BY_BREATHS:
+        yield "its state against the other stacks': they do not show the same moving anatomy"
     if state.signal and not state.signal.certain:
         yield "the signal's offset: none stands out, so the signal was not used"
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from distalign.breathing.state import BreathingState
-from distalign.data.digests import checksum
+from distalign.data.digests import check_unchanged
 from distalign.data.stack import Stack
-from distalign.errors import DataError
 from distalign.motion.appearance import shrink_factor
+from distalign.stacking.bins import Bins
 from distalign.stacking.cut import Cut, cut_through_motion
 from distalign.stacking.measures import measure
 from distalign.stacking.quality import assess
@@ -31,8 +31,7 @@ class Solution:
 
     def renderer(self, number: int, pixels: np.ndarray) -> Renderer:
         """Makes slice `number` of any volumes, unless these are not the pixels that were sorted."""
-        if checksum(pixels) != self.checksums[number]:
-            raise DataError("its input has changed since its frames were sorted; stack it again")
+        check_unchanged(pixels, self.checksums[number])
         return self.volumes.renderer(number, pixels)
 
     def render(
@@ -47,15 +46,14 @@ class Solution:
 def plan_volumes(
     state: BreathingState,
     stack: Stack,
+    bins: Bins | None = None,
     *,
-    bins: int | None = None,
-    bin_by: str = "amplitude",
     compensate: bool = False,
     exclude_same_frame: bool = False,
 ) -> Solution:
     """Choose the frames of every volume."""
     stacked = around_reference(state, compensate, exclude_same_frame)
-    volumes = in_bins(state, stack.time, bins, bin_by, compensate) if bins else stacked
+    volumes = in_bins(state, bins, compensate) if bins else stacked
     measures = measure(state, stacked.variables["source"], stack.affine)
     quality = assess(state, measures, volumes.variables)
     quality["repeats_needed"] = volumes.repeats_needed()

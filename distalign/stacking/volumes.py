@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from distalign.breathing.state import BreathingState
-from distalign.errors import DataError
 from distalign.manifold.nearest import nearest_points
 from distalign.motion.compensation import compensator
-from distalign.stacking import bins
+from distalign.stacking.bins import Bins, bin_centres
 
 # Conventions, which the manual states.
 _SEEN = 0.15  # of a breath: a slice with no frame this near has missed the state
@@ -119,25 +118,17 @@ def _with_contrast(state: BreathingState) -> np.ndarray:
     return np.dstack([state.coordinates, _CONTRAST_WEIGHT * rounds])
 
 
-def in_bins(
-    breathing: BreathingState, seconds: np.ndarray | None, count: int, bin_by: str, compensate: bool
-) -> Volumes:
+def in_bins(breathing: BreathingState, sorting: Bins, compensate: bool) -> Volumes:
     """One volume for each bin. A slice with no frame in a bin gives its nearest usable one."""
     state, amplitude, direction = breathing.coordinates, breathing.amplitude, breathing.direction
-    known = breathing.valid & breathing.known[:, None]
-    if bin_by == "amplitude":
-        sorting = bins.by_amplitude(amplitude[known], direction[known], count)
-    elif seconds is None or not breathing.timed:
-        raise DataError("phase bins need frame times that the images bear out; bin by amplitude")
-    else:
-        sorting = bins.by_phase(amplitude[known], seconds[known], count)
-    of_frame = np.full(known.shape, -1, np.int16)
-    of_frame[known] = sorting.of_frame
-
+    known, of_frame = breathing.valid & breathing.known[:, None], sorting.of_frame
+    count = len(sorting.amplitude)
     mean = amplitude[of_frame >= 0].mean()
     near = np.where(known & (direction <= 0), np.abs(amplitude - mean), np.inf)
     middle = state[near <= np.quantile(near[np.isfinite(near)], _MIDDLE_SHARE)].mean(axis=0)
-    targets, levels = _bin_centres(sorting, state[known], amplitude[known])
+    targets, levels = bin_centres(
+        replace(sorting, of_frame=of_frame[known]), state[known], amplitude[known]
+    )
     source, missing = np.empty((count, len(state)), np.int32), np.empty((count, len(state)), bool)
     for number, own in enumerate(state):
         frames = np.flatnonzero(breathing.valid[number])
@@ -156,26 +147,6 @@ def in_bins(
     }
     chance = np.bincount(of_frame[of_frame >= 0], minlength=count) / known.sum()
     return Volumes(variables, state, targets, middle, chance, compensate)
-
-
-def _bin_centres(
-    sorting: bins.Bins, state: np.ndarray, amplitude: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each bin's mean (component,) state and amplitude, over the frames that were sorted.
-
-    A bin with no frames lies between its neighbours in the cycle, which gives it their hysteresis,
-    and is then moved to its own amplitude along the line that the states follow.
-    """
-    count, points = len(sorting.amplitude), np.c_[state, amplitude]
-    seen = np.unique(sorting.of_frame[sorting.of_frame >= 0])
-    means = np.array([points[sorting.of_frame == number].mean(axis=0) for number in seen])
-    period = count if sorting.direction.any() else None
-    centres = np.transpose([np.interp(range(count), seen, own, period=period) for own in means.T])
-    shortfall = sorting.amplitude - centres[:, -1]
-    shortfall[seen] = 0
-    change = amplitude - amplitude.mean()
-    centres += np.outer(shortfall, change @ (points - points.mean(axis=0)) / (change @ change or 1))
-    return centres[:, :-1].astype(state.dtype), centres[:, -1].astype(np.float32)
 
 
 def _apart_mm(state: BreathingState, source: np.ndarray, wanted: np.ndarray) -> np.ndarray:

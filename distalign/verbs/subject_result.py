@@ -12,10 +12,9 @@ from distalign.data.schema import Schema
 from distalign.data.subject import LONE_STACK
 from distalign.engine.outcome import Outcome
 from distalign.engine.recording import summary
+from distalign.stacking.quality import VERDICTS
 from distalign.store.reading import tree_of
 from distalign.store.writing import SubjectWriter
-
-_VERDICTS = ("failed", "doubtful", "good")
 
 Figures = list[Any]  # one for each stack; None where it was not measured
 
@@ -76,7 +75,7 @@ def subject_outcome(
 def overall_quality(stacks: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """The worst verdict of several stacks, all their reasons, and the table's figures."""
     return {
-        "verdict": min((one["verdict"] for one in stacks.values()), key=_VERDICTS.index),
+        "verdict": min((one["verdict"] for one in stacks.values()), key=VERDICTS.index),
         "reasons": [f"{name}: {why}" for name, one in stacks.items() for why in one["reasons"]],
         **{key: of([one.get(key) for one in stacks.values()]) for key, of in FIGURES.items()},
     }
@@ -89,5 +88,4 @@ def _summed_up(
     own: dict[str, Any] = {"stacks": list(stacks), "summary": f"{len(stacks)} stacks ({each})"}
     if judged := {k: one.attrs["quality"] for k, one in stacks.items() if "quality" in one.attrs}:
         own["quality"] = overall_quality(judged)
-        own["summary"] += ", each sorted on its own"
     return schema.attributes(record | own, [])

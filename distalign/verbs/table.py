@@ -1,10 +1,11 @@
 """Every verb, by its command."""
 
-from distalign.verbs import align, export, fuse, import_, model, report, stack
+from distalign.verbs import align, export, fuse, import_, model, report, stack, track
 
 VERBS = {
     "stack": stack.VERB,
     "model": model.VERB,
+    "track": track.VERB,
     "import": import_.VERB,
     "align": align.VERB,
     "fuse": fuse.VERB,

@@ -26,6 +26,7 @@ class Verb:
     settings: tuple[type[Settings], ...]
     kind: str | None = None  # of the results that it makes, if they have a panel
     many: bool = True  # whether it takes several inputs
+    report: str | None = None  # the name of the report that it leaves in an output folder
 
     def part(self, module: str) -> Any:
         """One of its modules: `plan`, `api`, `panel` or `exports`."""

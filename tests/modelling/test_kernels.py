@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from distalign.modelling.forward import forward_motion
 from distalign.modelling.grid import Grid
+from distalign.modelling.matching import matched
 from distalign.modelling.profile import through_profile
 from distalign.modelling.projection import project
 from distalign.modelling.variation import add_laplacian, degree, stiffness
@@ -30,7 +31,7 @@ def test_a_pass_gives_the_residuals_and_the_gradients_of_their_squares():
 
     sums = [np.zeros(shape, f32) for shape in ((anatomy.size, 2), (64, 27), (3, 9), pixels.shape)]
     ones = np.ones(3, f32)
-    project(pixels, coefficients, ones, ones, f32(1e6), place, anatomy, place / 5, fields, *sums)
+    project(pixels, coefficients, ones, f32([1e6, 1e6]), place, anatomy, place / 5, fields, *sums)
     np.testing.assert_allclose(sums[3], residuals(), atol=1e-4)
     gradients = {
         "anatomy": sums[0][:, 0],
@@ -47,16 +48,16 @@ def test_a_pass_gives_the_residuals_and_the_gradients_of_their_squares():
 
 @pytest.mark.parametrize("channels", [1, 6])
 def test_the_laplacian_is_that_of_the_weighted_steps(channels):
-    values = f32(np.random.default_rng(1).normal(size=(4, 5, 6, channels)))
+    values = f32(np.random.default_rng(1).normal(size=(channels, 4, 5, 6)))
     weights = stiffness(values, 1.0, 0.1)
-    steps = [np.diff(values, axis=k, append=values.take([-1], k)) for k in range(3)]
-    energy = sum((weights[..., [k]] * step**2).sum() for k, step in enumerate(steps))
+    steps = [np.diff(values, axis=k, append=values.take([-1], k)) for k in (1, 2, 3)]
+    energy = sum((weights[k] * step**2).sum() for k, step in enumerate(steps))
     gradient = add_laplacian(values, weights, np.zeros_like(values))
     assert (values * gradient).sum() == pytest.approx(energy, rel=1e-4)
     impulse = np.zeros_like(values)
-    impulse[2, 2, 5] = 1
-    diagonal = add_laplacian(impulse, weights, np.zeros_like(values))[2, 2, 5, 0]
-    assert diagonal == pytest.approx(degree(weights)[2, 2, 5, 0])
+    impulse[:, 2, 2, 5] = 1
+    diagonal = add_laplacian(impulse, weights, np.zeros_like(values))[0, 2, 2, 5]
+    assert diagonal == pytest.approx(degree(weights)[2, 2, 5])
 
 
 def test_the_profile_agrees_with_scipy():
@@ -64,6 +65,17 @@ def test_the_profile_agrees_with_scipy():
     volume, kernel = f32(rng.random((6, 7, 8))), f32(rng.random((3, 1, 5)))
     expected = ndimage.correlate(volume, kernel, mode="reflect")
     np.testing.assert_allclose(through_profile(volume, kernel), expected, rtol=1e-5)
+
+
+def test_matching_finds_a_block_that_slides_far_along_a_still_wall():
+    rng = np.random.default_rng(4)
+    first = f32(ndimage.gaussian_filter(rng.normal(size=(48, 24, 18)), 1) * 3)
+    second = first.copy()
+    second[:, 12:] = np.roll(first[:, 12:], (9, -2), axis=(0, 2))
+    noise = f32(rng.normal(0, 0.03, first.shape))
+    steps = matched(first, second + noise, np.array([-3, -2, -3]), np.array([12, 2, 3]))
+    assert (steps[:, :4] == 0).all()
+    assert (steps[2:-2, 4:] == [9, 0, -2]).all()
 
 
 def test_a_stretch_is_inverted_about_the_time_averaged_position():

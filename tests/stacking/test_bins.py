@@ -6,7 +6,7 @@ import xarray as xr
 
 import distalign
 from distalign.phantoms import torso
-from distalign.stacking.bins import by_phase
+from distalign.stacking.bins import by_phase, sorted_frames
 from distalign.stacking.volumes import in_bins
 from distalign.verbs.stack.panel import PANEL
 
@@ -84,10 +84,15 @@ def true_state(phantom, valid):
     )
 
 
+def binned(phantom, valid, count):
+    state = true_state(phantom, valid)
+    return in_bins(state, *sorted_frames([state], [None], count, "amplitude"), False)
+
+
 def test_a_slice_gives_its_nearest_frame_and_says_how_far_that_is(phantom):
     valid = np.ones(phantom.depth.shape, bool)
     valid[5] = phantom.depth[5] < 9
-    plan = in_bins(true_state(phantom, valid), None, 6, "amplitude", False).variables
+    plan = binned(phantom, valid, 6).variables
     deepest = phantom.depth[5, valid[5]].max()
     assert plan["missing"][0].tolist() == [number == 5 for number in range(10)]
     assert phantom.depth[5, plan["source"][0, 5]] == deepest
@@ -105,9 +110,7 @@ def test_unbinned_volumes_say_how_far_each_frame_is(phantom):
 def test_a_bin_that_no_slice_saw_has_its_own_amplitude(phantom):
     every = np.ones(phantom.depth.shape, bool)
     gap = (phantom.depth > 2) & (phantom.depth < 8) & ~phantom.inhaling
-    whole, plan = (
-        in_bins(true_state(phantom, valid), None, 16, "amplitude", False) for valid in (every, ~gap)
-    )
+    whole, plan = (binned(phantom, valid, 16) for valid in (every, ~gap))
     unseen = np.setdiff1d(range(16), plan.variables["bin"])
     assert len(unseen) > 1
     assert plan.variables["missing"][unseen].all()

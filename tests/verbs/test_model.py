@@ -1,12 +1,15 @@
 """`model`, against the phantom's true paths."""
 
+import nrrd
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.spatial.transform import Rotation
 
 import distalign
 from benchmarks.modelling import lesion_paths
 from distalign.phantoms import Spikes, torso
+from distalign.verbs.model.stored import StoredModel
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|error)")
 
@@ -34,7 +37,8 @@ def test_the_lesion_is_followed(options):
     np.testing.assert_allclose(np.nanmean(coefficient, axis=(0, 1)), 0, atol=1e-4)
     modelled, true = lesion_paths(result, phantom)
     assert np.linalg.norm(modelled - true, axis=1).mean() < 1.25
-    np.testing.assert_allclose(np.ptp(modelled, axis=0), np.ptp(true, axis=0), atol=3.3)
+    breaths = (np.ptp(np.quantile(one, [0.05, 0.95], axis=0), axis=0) for one in (modelled, true))
+    np.testing.assert_allclose(*breaths, atol=1.2)
     assert result.attrs["quality"]["verdict"] == "good"
 
 
@@ -54,17 +58,47 @@ def test_two_stacks_are_stored_resumed_and_reported(cli, page, two_stacks, write
     returned = distalign.model(cohort, store, spacing=8)
     xr.testing.assert_identical(returned["a"]["motion"].compute(), subject["motion"].compute())
     distalign.report(returned, tmp_path / "again.html")
-    status, _, err = cli("export", store, "-o", tmp_path / "out")
-    assert (status, "is a model store" in err) == (2, True)
+    distalign.export(returned, tmp_path / "out", format="nrrd", grid="acquired")
+    for name, stack in two_stacks.items():
+        bins = nrrd.read(str(tmp_path / f"out/a/{name}_acquired_bins.seq.nrrd"))[0].T
+        mean = stack["image"].values.mean(axis=1)
+        assert np.corrcoef(bins.mean(axis=0).ravel(), mean.ravel())[0, 1] > 0.95
     assert cli("model", cohort, "-o", store, "--spacing", 9, "--overwrite")[0] == 0
 
 
-def test_stacks_in_different_postures_are_not_good(two_stacks):
-    moved = two_stacks["coronal"].copy()
-    moved.attrs["affine"] = np.array(moved.attrs["affine"]) + np.outer([6, 0, 10, 0], [0, 0, 0, 1])
-    subject = xr.DataTree.from_dict({"a/sagittal": two_stacks["sagittal"], "a/coronal": moved})
-    quality = distalign.model(subject)["a"].attrs["quality"]
+def with_second_moved(stacks, move):
+    moved = stacks["coronal"].assign_attrs(
+        affine=(move @ stacks["coronal"].attrs["affine"]).tolist()
+    )
+    subject = xr.DataTree.from_dict({"a/first": stacks["sagittal"], "a/second": moved})
+    return distalign.model(subject)["a"]
+
+
+def test_a_shift_between_stacks_is_found_and_undone(two_stacks):
+    result = with_second_moved(two_stacks, np.eye(4) + np.outer([4, 0, -6, 0], [0, 0, 0, 1]))
+    np.testing.assert_allclose(result["second"].attrs["shift_mm"], [-4, 0, 6], atol=0.5)
+    assert result.attrs["quality"]["reasons"] == ["the patient moved by 7 mm between stacks"]
+
+
+def test_stacks_that_no_shift_brings_together_are_not_good(two_stacks):
+    turn = np.eye(4)
+    turn[:3, :3] = Rotation.from_euler("z", 6, degrees=True).as_matrix()
+    quality = with_second_moved(two_stacks, turn).attrs["quality"]
     assert "do not show one anatomy" in " ".join(quality["reasons"])
+
+
+def test_a_real_liver_that_slides_by_21_mm_is_followed(public_data):
+    given, rng = np.load(public_data / "liver_landmarks/18.npz"), np.random.default_rng(0)
+    state = np.array([rng.permutation([0] * 6 + [1] * 3 + [2] * 3) for _ in given["volumes"][0]])
+    image = 4.0 * given["volumes"][state, np.arange(len(state))[:, None]]
+    image = np.hypot(image + rng.normal(0, 12, image.shape), rng.normal(0, 12, image.shape))
+    dims, attributes = ("slice", "frame", "row", "col"), {"affine": given["affine"].tolist()}
+    result = distalign.model(xr.Dataset({"image": (dims, image)}, attrs=attributes))
+    motion = StoredModel(result, {"": result}).motion
+    exhale, inhale = (np.median(result["coefficient"].values[state == k], axis=0) for k in (0, 1))
+    for marks in (given[kind][..., ::-1] for kind in ("liver", "outside")):
+        modes = motion.grid.sampled(motion.modes, motion.origins(marks[0], exhale))
+        assert np.linalg.norm(marks[0] + (inhale - exhale) @ modes - marks[1], axis=1).mean() < 2.5
 
 
 def test_pixels_outside_a_mask_and_a_blank_slice_do_no_harm():

@@ -35,7 +35,7 @@ def opened(store):
     return xr.open_datatree(store, consolidated=False).load()
 
 
-def test_each_stack_is_a_child_group_as_it_would_be_alone(cohort, stacks):
+def test_each_stack_is_a_child_group(cohort, stacks):
     imported, results = opened("c.zarr")["two"], opened("r.zarr")["two"]
     assert (list(results.data_vars), sorted(results.children)) == ([], ["cor", "sag"])
     assert imported["sag"].attrs["thickness_mm"] == results["sag"].attrs["thickness_mm"] == 6
@@ -43,7 +43,41 @@ def test_each_stack_is_a_child_group_as_it_would_be_alone(cohort, stacks):
         xr.testing.assert_equal(
             imported[name].to_dataset()[["image", "time"]], stack[["image", "time"]]
         )
-        xr.testing.assert_equal(results[name].to_dataset(), distalign.stack(stack, bins=3))
+        xr.testing.assert_equal(results[name]["state"], distalign.stack(stack)["state"])
+
+
+@pytest.mark.parametrize("plane", ["coronal", "axial"])
+def test_stacks_that_saw_unlike_breaths_get_matching_bins(plane):
+    seconds = np.arange(0, 400, 0.05)
+    breath = np.sin(np.pi * seconds / 3.7 + np.sin(seconds / 5)) ** 4
+    phantoms = {
+        name: torso(28, 24, 80, seed=5, orientation=name, trace=(seconds, depth))
+        for name, depth in (("sagittal", 18 * breath), (plane, 3 + 12 * breath))
+    }
+    subject = xr.DataTree.from_dict({name: one.dataset for name, one in phantoms.items()})
+    results = distalign.stack({"a": subject}, bins=10)["a"]
+    assert "by their pictures" in [
+        results[k].attrs["quality"].get("shared_scale") for k in phantoms
+    ]
+    first, second = (
+        [one.depth[results[name]["bin"].values == k].mean() for k in (2, 3, 7, 8)]
+        for name, one in phantoms.items()
+    )
+    np.testing.assert_allclose(first, second, atol=1)
+    lines = [
+        np.polyfit(one.depth[7:21].ravel(), results[name]["amplitude"].values[7:21].ravel(), 1)
+        for name, one in phantoms.items()
+    ]
+    np.testing.assert_allclose(*(np.polyval(line, [3, 15]) for line in lines), atol=1)
+
+
+def test_stacks_that_do_not_overlap_are_taken_to_breathe_alike(stacks):
+    affine = np.array(stacks["cor"].attrs["affine"]) + np.outer([0, 0, 450, 0], [0, 0, 0, 1])
+    apart = stacks | {"cor": stacks["cor"].assign_attrs(affine=affine.tolist())}
+    results = distalign.stack({"a": xr.DataTree.from_dict(apart)})["a"]
+    one, other = (own.attrs["quality"] for own in results.children.values())
+    assert one["breath_mm"] == pytest.approx(other["breath_mm"], abs=0.002)
+    assert "the same moving anatomy" in " ".join(one["not_checked"] + other["not_checked"])
 
 
 def test_the_subject_has_its_worst_stacks_verdict_in_memory_as_in_a_store(stacks, tmp_path):

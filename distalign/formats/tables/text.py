@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from distalign.errors import UsageError
@@ -13,10 +14,17 @@ from distalign.formats.files import replacing
 DELIMITERS = ",;\t|"
 
 
-def read_table(path: Path, columns: Sequence[str]) -> dict[int, dict[str, str]]:
+class MissingHeaderError(UsageError):
+    """No row has the columns that were asked for."""
+
+
+def read_table(
+    path: Path, columns: Sequence[str], key: Callable[[str], str] = str
+) -> dict[int, dict[str, str]]:
     """The rows under the header that has these columns, by line number, with lower-case keys.
 
-    The header decides the delimiter, so decimal commas below it cannot mislead.
+    The header decides the delimiter, so decimal commas below it cannot mislead. `key` takes
+    whatever else does not matter from a column's name. Cells under no name have the key "".
     """
     try:
         text = path.read_text("utf-8-sig", "surrogateescape")
@@ -24,16 +32,18 @@ def read_table(path: Path, columns: Sequence[str]) -> dict[int, dict[str, str]]:
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
             for _, row in rows:
-                header = [cell.casefold() for cell in row]
+                header = [key(cell.casefold()) for cell in row]
                 if set(columns) <= set(header):
                     return {
-                        line: dict(zip(header, cells + [""] * len(header), strict=False))
+                        line: dict(zip_longest(header, cells, fillvalue=""))
                         for line, cells in rows
-                        if any(cells) and [cell.casefold() for cell in cells] != header
+                        if any(cells) and [key(cell.casefold()) for cell in cells] != header
                     }
     except (OSError, csv.Error) as error:
         raise UsageError(f"cannot read {path}: {error}") from error
-    raise UsageError(f"{path} needs a header row with {' and '.join(columns)}, saved as UTF-8 CSV")
+    raise MissingHeaderError(
+        f"{path} needs a header row with {' and '.join(columns)}, saved as UTF-8 CSV"
+    )
 
 
 def write_text_table(path: Path, rows: Iterable[Sequence[str]]) -> None:

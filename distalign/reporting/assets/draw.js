@@ -111,6 +111,19 @@ function tiles(sprite, [tallMm, wideMm], loaded) {
   };
 }
 
+// The coronal, sagittal and axial tile of a sprite of squares. `mark(pen, plane, at)` may draw on
+// each, where `at` takes shares of its side to the canvas.
+function threePlanes(sprite, mm, tileOf, mark = () => {}) {
+  const names = ["Coronal", "Sagittal", "Axial"], tile = tiles(sprite, mm, () => grid.redraw());
+  const views = names.map((_, plane) => drawing(300, (pen, width, height) => {
+    const side = mm[0] * tile(pen, width, height, tileOf(plane));
+    mark(pen, plane, (across, down) => [width / 2 + (across - 0.5) * side, height / 2 + (down - 0.5) * side]);
+  }));
+  const grid = element("div", "pair maps", ...names.map((name) => element("p", "quiet", name)), ...views);
+  grid.redraw = () => views.forEach((view) => view.redraw());
+  return grid;
+}
+
 // A play button and a slider over `count` steps; it stops when it leaves the page.
 function player(count, show) {
   const button = element("button", "play"), slider = element("input"), caption = element("output");

@@ -66,7 +66,7 @@ def _result(member: Member) -> xr.Dataset:
     member.check()
     result, *others = member.stacks().values()
     if others:
-        raise DataError("it has several stacks, whose volumes are not in one breathing state")
+        raise DataError("it has several stacks, each with volumes of its own")
     if kind_of(result.attrs) != "results":
         raise DataError("it is not a result of stacking")
     return result

@@ -7,7 +7,7 @@ VERB = Verb(
     __name__,
     about="write results as files for other programs",
     doing="exporting",
-    reads="one results or fused store",
+    reads="one results, model or fused store",
     writes="DIR",
     settings=(ExportSettings,),
     many=False,

@@ -19,6 +19,8 @@ def export(
     *,
     format: Literal["nifti", "nrrd", "dicom", "ome-zarr", "csv"] = "nifti",
     split: bool = False,
+    grid: Literal["axial", "acquired"] | None = None,
+    times: Sequence[float] | None = None,
     originals: Place | None = None,
     subjects: Sequence[str] | None = None,
 ) -> None:
@@ -29,13 +31,17 @@ def export(
     Parameters
     ----------
     results : path, Dataset, DataTree or mapping
-        What `stack` or `fuse` gave, or their store.
+        What `stack`, `model` or `fuse` gave, or their store.
     output : path
         A folder.
     format : {"nifti", "nrrd", "dicom", "ome-zarr", "csv"}
-        The kind of file. DICOM and CSV are for the results of `stack`.
+        The kind of file. DICOM and CSV are not for the results of `fuse`.
     split : bool
         Write a file for each bin or volume.
+    grid : {"axial", "acquired"}, optional
+        Where a model's bins and instants are rendered. By default it is the model's axial grid.
+    times : list of float, optional
+        The seconds, on the clock of the variable ``time``, at which to render a model too.
     originals : path, optional
         The scanner's files. DICOM then joins their patient and study, and CSV gets their UIDs.
     subjects : list of str, optional

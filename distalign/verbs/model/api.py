@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import xarray as xr
 
@@ -18,6 +19,8 @@ def model(
     cohort: Input,
     output: Place | None = None,
     *,
+    bins: int = 10,
+    bin_by: Literal["amplitude", "phase"] = "amplitude",
     spacing: float | None = None,
     exclude_first: int = 0,
     exclude_frames: str | Iterable[str | int | tuple[int, int]] | None = None,
@@ -44,6 +47,10 @@ def model(
     output : path or URL, optional
         A model store to write, or to resume. NAME.zarr gets the report NAME.html and the table
         NAME.csv beside it. Without one, nothing is written.
+    bins : int
+        The number of breathing bins, which `export` and `track` make pictures and masks of.
+    bin_by : {"amplitude", "phase"}
+        What the bins divide, as in `stack`.
     spacing : float, optional
         The mm between the voxels of ``midposition``. By default it is about a pixel.
     exclude_first, exclude_frames, exclude_times, signal, signal_rate, signal_column

@@ -1,15 +1,5 @@
 // The panel of one modelled subject.
 
-const PLANES = ["Coronal", "Sagittal", "Axial"];
-
-function threePlanes(sprite, mm, tileOf) {
-  const tile = tiles(sprite, mm, () => grid.redraw());
-  const views = PLANES.map((_, plane) => drawing(300, (pen, width, height) => tile(pen, width, height, tileOf(plane))));
-  const grid = element("div", "pair maps", ...PLANES.map((name) => element("p", "quiet", name)), ...views);
-  grid.redraw = () => views.forEach((view) => view.redraw());
-  return grid;
-}
-
 function unexplainedChart(shares) {
   return drawing(190, (pen, width, height) => {
     const [x, y] = axes(pen, width, height,
@@ -20,7 +10,7 @@ function unexplainedChart(shares) {
   });
 }
 
-function panel({ quality, mm, midposition, travel, farthest, breath, steps }) {
+function panel({ quality, mm, midposition, travel, farthest, residual, white, breath, steps }) {
   let step = 0;
   const moving = threePlanes(breath, mm, (plane) => plane * steps + step);
   const controls = player(2 * steps - 2, (position) => {
@@ -41,6 +31,7 @@ function panel({ quality, mm, midposition, travel, farthest, breath, steps }) {
       card("full", "Mid-position image", "The anatomy at its time-averaged position. The pixels are computed.", threePlanes(midposition, mm, (plane) => plane)),
       card("full", "An ordinary breath", "That image, moved by the model.", moving, controls),
       card("full", "Motion", `How far tissue moves in such a breath. White is ${farthest} mm. In uniform tissue it is interpolated.`, threePlanes(travel, mm, (plane) => plane)),
-      card("full", "Left unexplained", "In frames that the motion was not fitted to, as a share of the change in an average slice.", unexplainedChart(quality.unexplained_by_slice))),
+      card("full", "Left unexplained", `The error in frames that the motion was not fitted to, beyond their noise. White is ${100 * white}% of the tissue's brightness. A beating heart shows here.`, threePlanes(residual, mm, (plane) => plane)),
+      card("full", "Left unexplained, by slice", "The same, as a share of the change in an average slice.", unexplainedChart(quality.unexplained_by_slice))),
   ];
 }

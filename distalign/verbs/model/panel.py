@@ -11,6 +11,8 @@ from distalign.reporting.page import Panel
 from distalign.reporting.sprites import sprite
 from distalign.verbs.subject_result import FIGURES
 
+_WHITE_RESIDUAL = 0.3  # the same in every report, so that a better fit looks darker
+
 
 def _data(result: xr.Dataset) -> dict[str, Any]:
     """Plain data for `panel.js`."""
@@ -25,8 +27,10 @@ def _data(result: xr.Dataset) -> dict[str, Any]:
         "midposition": sprite(pictures[:, 0], side, span),
         "travel": sprite(travel, side, (0.0, farthest)),
         "farthest": farthest,
-        "breath": sprite(pictures[:, 2:].reshape(-1, side, side), side, span),
-        "steps": pictures.shape[1] - 2,
+        "residual": sprite(pictures[:, 2], side, (0.0, _WHITE_RESIDUAL)),
+        "white": _WHITE_RESIDUAL,
+        "breath": sprite(pictures[:, 3:].reshape(-1, side, side), side, span),
+        "steps": pictures.shape[1] - 3,
     }
 
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from distalign.modelling.fit import Model
 from distalign.modelling.held_out import TISSUE
+from distalign.modelling.model import Model
+from distalign.motion.appearance import tissue_level
 from distalign.stacking.quality import DOUBTFUL, FAILED, VERDICTS, Finding
 
 # Empirical, from phantoms, a real chest and two real livers. `docs/model.md` lists them.
 _MOST_UNEXPLAINED, _FAILED_UNEXPLAINED, _MOST_FOLDED, _MOST_MISMATCH = 0.4, 0.8, 0.002, 0.08
+_MOST_SHIFT_MM = 5
 
 
 def assess(model: Model, of_the_states: Mapping[str, Any], stacks: int) -> dict[str, Any]:
@@ -29,6 +31,7 @@ def assess(model: Model, of_the_states: Mapping[str, Any], stacks: int) -> dict[
         "unexplained_by_slice": held_out.by_slice,
         "mismatch": round(held_out.mismatch, 3),
         "folded": round(folded, 5),
+        "shift_mm": round(_shift_mm(model), 2),
     }
 
 
@@ -43,10 +46,19 @@ def _findings(model: Model, folded: float, stacks: int) -> Iterator[Finding]:
         yield DOUBTFUL, f"the motion folds {folded:.1%} of the tissue"
     if stacks > 1 and model.held_out.mismatch > _MOST_MISMATCH:
         yield DOUBTFUL, "the stacks do not show one anatomy: they differ in posture or contrast"
+    if (shift := _shift_mm(model)) > _MOST_SHIFT_MM:
+        yield (
+            DOUBTFUL,
+            f"the patient moved by {shift:.0f} mm between stacks",
+        )
+
+
+def _shift_mm(model: Model) -> float:
+    return float(np.linalg.norm(model.shifts, axis=1).max())
 
 
 def _folded(model: Model) -> float:
     """The share of the tissue whose volume would vanish in an ordinary breath."""
     image = np.abs(model.grid.resampled(model.midposition, model.motion.grid))
-    tissue = image >= TISSUE * (image**2).sum() / (image.sum() + 1e-30)
+    tissue = image >= TISSUE * tissue_level(image)
     return float((model.motion.least_jacobian()[tissue] <= 0).mean())

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from distalign.breathing.state import BreathingState
+from distalign.data.digests import checksum, digest
 from distalign.data.stack import Stack
 from distalign.data.subject import LONE_STACK
 from distalign.engine.outcome import Outcome
 from distalign.engine.recording import Record, summary
-from distalign.modelling.fit import Model
+from distalign.modelling.model import Model
+from distalign.stacking.bins import Bins, bin_centres
 from distalign.stacking.solution import plan_volumes
 from distalign.store.reading import tree_of
 from distalign.store.writing import SubjectWriter
@@ -27,6 +30,7 @@ def outcome_of(
     record: Record,
     stacks: Mapping[str, Stack],
     states: Sequence[BreathingState],
+    bins: Sequence[Bins],
     model: Model,
     writer: SubjectWriter | None,
 ) -> Outcome:
@@ -34,10 +38,16 @@ def outcome_of(
     known = record.attributes(state.checksums for state in states)
     variables = {}
     attributes: dict[str, dict[str, Any]] = {}
-    for (name, stack), state, own in zip(stacks.items(), states, model.coefficients, strict=True):
+    for place, (name, stack) in enumerate(stacks.items()):
+        state, own = states[place], model.coefficients[place]
         of_the_state = {key: getattr(state, key) for key in (*OF_THE_STATE, "valid")}
-        variables[name] = stack.frame_variables() | of_the_state | {"coefficient": own.astype("f4")}
+        variables[name] = (
+            stack.frame_variables()
+            | of_the_state
+            | {"coefficient": own.astype("f4"), "bin": bins[place].of_frame}
+        )
         acquired = {"shape": list(stack.shape), "quality": plan_volumes(state, stack).quality}
+        acquired["shift_mm"] = model.shifts[place, ::-1].round(2).tolist()
         attributes[name] = known | stack.attributes() | acquired
 
     qualities = {name: own["quality"] for name, own in attributes.items()}
@@ -48,18 +58,43 @@ def outcome_of(
             model, qualities.get(LONE_STACK) or overall_quality(qualities), len(stacks)
         ),
         "preview_mm": side_mm,
+        "image_shape": list(model.grid.shape),
+        "digest": digest(
+            checksum(model.midposition), checksum(model.motion.modes), known["settings"]
+        ),
         "summary": f"an image of {size} voxels of {model.grid.spacing:.2g} mm, and its motion",
     }
     arrays = {
         "midposition": model.midposition,
         "motion": np.ascontiguousarray(model.motion.modes[..., ::-1].transpose(3, 4, 0, 1, 2)),
+        "residual": model.held_out.residual,
         "preview": pictures,
+        **_of_the_bins(states, bins, model),
     }
     subject = MODELS.dataset(arrays | variables.pop(LONE_STACK, {}), whole)
     subject["midposition"].attrs["affine"] = model.grid.affine.tolist()
-    subject["motion"].attrs["affine"] = model.motion.grid.affine.tolist()
+    for name in ("motion", "residual"):
+        subject[name].attrs["affine"] = model.motion.grid.affine.tolist()
     children = {k: MODELS.dataset(variables[k], attributes[k] | {"stack": k}) for k in variables}
     return _handed_over(subject, children, writer)
+
+
+def _of_the_bins(
+    states: Sequence[BreathingState], bins: Sequence[Bins], model: Model
+) -> dict[str, np.ndarray]:
+    """Each bin is at the mean of its frames, of all stacks."""
+
+    def joint(values: Iterable[np.ndarray]) -> np.ndarray:
+        return np.concatenate([own[state.valid] for own, state in zip(values, states, strict=True)])
+
+    sorting = replace(bins[0], of_frame=joint(own.of_frame for own in bins))
+    amplitudes = joint(state.amplitude for state in states)
+    coefficients, levels = bin_centres(sorting, joint(model.coefficients), amplitudes)
+    return {
+        "bin_coefficient": coefficients.astype("f4"),
+        "volume_amplitude": levels,
+        "volume_direction": sorting.direction.astype(np.int8),
+    }
 
 
 def _handed_over(

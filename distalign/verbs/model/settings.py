@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from types import MappingProxyType
 
 from distalign.breathing.settings import ExclusionSettings, StateSettings
 from distalign.settings import option
@@ -10,8 +11,12 @@ from distalign.settings import option
 
 @dataclass(frozen=True)
 class ModelSettings(ExclusionSettings):
-    """The frames to leave out, and the grid."""
+    """The frames to leave out, the bins, and the grid."""
 
+    revisions = MappingProxyType({None: 2})
+
+    bins: int = option(10, int, "the number of breathing bins", least=2, most=100)
+    bin_by: str = option("amplitude", str, "what the bins divide", choices=("amplitude", "phase"))
     spacing: float | None = option(
         None, float, "mm between the image's voxels (default: about a pixel)", least=0.1, most=20
     )

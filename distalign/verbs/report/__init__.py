@@ -6,7 +6,7 @@ VERB = Verb(
     __name__,
     about="write a results store's page of HTML",
     doing="reporting",
-    reads="one results, aligned or fused store",
+    reads="one results, model, aligned or fused store",
     writes="report.html",
     settings=(),
     many=False,

@@ -17,6 +17,7 @@ from distalign.exports.content import Content, Request, file_name, values_of, vo
 from distalign.exports.picture import Label, Picture
 from distalign.exports.table import write_table
 from distalign.screening.reasons import LeftOut
+from distalign.stacking.bins import bin_titles
 from distalign.verbs.stack.schema import PROJECTIONS, RESULTS
 
 _COLUMNS = {
@@ -148,10 +149,9 @@ class Stacked(Content):
     def _items(self) -> tuple[tuple[str, Label], ...]:
         if self._binned:
             by, count = (self.result.attrs["settings"][key] for key in ("bin_by", "bins"))
-            # Bins that ignore direction only go down, so the last is end-exhale: 50% in 4D CT.
-            one_way = by == "amplitude" and not self._values("volume_direction").any()
-            step = 50 / max(count - 1, 1) if one_way else 100 / count
-            named = [(f"bin-{k:02}", f"{round(k * step, 1):g}% {by}") for k in self._numbers]
+            directed = bool(self._values("volume_direction").any())
+            titles = bin_titles(self._numbers.tolist(), count, by, directed)
+            named = [(f"bin-{k:02}", title) for k, title in zip(self._numbers, titles, strict=True)]
         else:
             named = [(f"volume-{k:04}", f"volume {k}") for k in self._numbers]
         return tuple(

@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 from dask.task_spec import TaskRef
 
+from distalign.breathing.state import BreathingState
 from distalign.data.stack import Stack
-from distalign.data.subject import Subject, in_stack
+from distalign.data.subject import Subject
 from distalign.engine.graph import Graph, Needs
 from distalign.engine.outcome import Listener, Outcome
 from distalign.engine.recording import Record
 from distalign.engine.run import Job
 from distalign.engine.sources import Input, Place
+from distalign.stacking.bins import sorted_frames
 from distalign.stacking.solution import Solution, plan_volumes
 from distalign.store.writing import SubjectWriter
 from distalign.verbs.over_scans import over_scans
@@ -27,7 +29,8 @@ from distalign.verbs.stack.needs import stack_needs
 from distalign.verbs.stack.panel import PANEL
 from distalign.verbs.stack.result import Pixels, lazy_pixels, outcome_of
 from distalign.verbs.stack.schema import RESULTS
-from distalign.verbs.state_stage import add_breathing_state
+from distalign.verbs.stack.settings import StackSettings
+from distalign.verbs.state_stage import add_breathing_states
 from distalign.verbs.verb import Outcomes
 
 
@@ -39,18 +42,12 @@ def run(given: Input, output: Place | None, listener: Listener, *settings: Any) 
 def plan(job: Job[Subject]) -> None:
     """Add one subject's tasks to its graph."""
     graph, stacks, settings = job.graph, job.opened.stacks, job.settings
-    choose = partial(
-        plan_volumes,
-        bins=settings.bins,
-        bin_by=settings.bin_by,
-        compensate=settings.compensate,
-        exclude_same_frame=settings.exclude_same_frame,
-    )
-    solutions = []
-    for name, stack in stacks.items():
-        with in_stack(name):
-            state = add_breathing_state(graph, stack, settings)
-        solutions.append(graph.add(choose, state, stack.header()))
+    states = add_breathing_states(graph, stacks, settings)
+    headers = {name: stack.header() for name, stack in stacks.items()}
+    solutions = [
+        graph.add(_choose, states, tuple(headers.values()), place, settings)
+        for place in range(len(stacks))
+    ]
     if job.writer is None:
         graph.add(list, solutions)
         graph.then = partial(_hand_back, job.record, stacks)
@@ -60,8 +57,22 @@ def plan(job: Job[Subject]) -> None:
         _add_writing(graph, job.writer.of_stack(name), stack, solution)
         for (name, stack), solution in zip(stacks.items(), solutions, strict=True)
     ]
-    headers = {name: stack.header() for name, stack in stacks.items()}
     graph.add(outcome_of, job.record, headers, solutions, pixels, job.writer)
+
+
+def _choose(
+    states: Sequence[BreathingState], stacks: Sequence[Stack], place: int, settings: StackSettings
+) -> Solution:
+    count, bins = settings.bins, None
+    if count:
+        bins = sorted_frames(states, stacks, count, settings.bin_by)[place]
+    return plan_volumes(
+        states[place],
+        stacks[place],
+        bins,
+        compensate=settings.compensate,
+        exclude_same_frame=settings.exclude_same_frame,
+    )
 
 
 def _hand_back(

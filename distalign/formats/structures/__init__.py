@@ -1,0 +1,1 @@
+"""Points and masks, as contouring programs and people save them."""

@@ -1,0 +1,51 @@
+"""Trilinear interpolation, as pieces that compiled loops share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from distalign.modelling.compiled import compiled
+
+ONE = np.float32(1)
+
+Cell = tuple[int, Any, Any, Any]  # the flat index of its first corner, and a point's place in it
+
+
+@compiled
+def cell_of(z: Any, y: Any, x: Any, shape: tuple[int, ...]) -> Cell:
+    """The cell that holds a point, or else the nearest point."""
+    k = min(max(int(z), 0), shape[0] - 2)
+    j = min(max(int(y), 0), shape[1] - 2)
+    i = min(max(int(x), 0), shape[2] - 2)
+    zero = np.float32(0)
+    return (
+        (k * shape[1] + j) * shape[2] + i,
+        min(max(np.float32(z - np.float32(k)), zero), ONE),
+        min(max(np.float32(y - np.float32(j)), zero), ONE),
+        min(max(np.float32(x - np.float32(i)), zero), ONE),
+    )
+
+
+@compiled
+def corner_of(corner: int, cell: Cell, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    """The flat index and trilinear weight of one of a cell's eight corners."""
+    first, z, y, x = cell
+    up, back, left = corner >> 2, (corner >> 1) & 1, corner & 1
+    weight = (z if up else ONE - z) * (y if back else ONE - y) * (x if left else ONE - x)
+    return np.uint64(first + (up * shape[1] + back) * shape[2] + left), weight
+
+
+@compiled
+def interpolated(values: np.ndarray, indexes: np.ndarray) -> np.ndarray:
+    """(z, y, x, channel) values at (point, 3) indexes; beyond the edge, those of the edge."""
+    flat = values.reshape(-1, values.shape[3])
+    found = np.zeros((len(indexes), flat.shape[1]), np.float32)
+    for point in range(len(indexes)):
+        cell = cell_of(indexes[point, 0], indexes[point, 1], indexes[point, 2], values.shape)
+        for corner in range(8):
+            index, share = corner_of(corner, cell, values.shape)
+            for channel in range(flat.shape[1]):
+                found[point, channel] += share * flat[index, channel]
+    return found
