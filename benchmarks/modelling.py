@@ -1,4 +1,4 @@
-"""How well `model` follows the phantom's lesion, and its time beside that of `stack`."""
+"""How well `model` and `track` follow the phantom's lesion, and the time that they take."""
 
 from __future__ import annotations
 
@@ -8,58 +8,87 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import nibabel as nib
 import numpy as np
 import xarray as xr
-from scipy.ndimage import map_coordinates
 
 import distalign
 from benchmarks import timing
 from benchmarks.speed import cohort_in
 from benchmarks.tables import show
+from distalign.exports.nifti import write_nifti
+from distalign.exports.picture import Label, Picture
 from distalign.phantoms import Phantom, torso
+from distalign.phantoms.scoring import dice
 
 FIRST_SEED = 7000  # the method was not developed on these seeds
+SCANS = {
+    "sagittal": {},
+    "coronal": {"orientation": "coronal"},
+    "axial": {"orientation": "axial"},
+    "oblique": {"orientation": "oblique"},
+    "sagittal, slice after slice": {"protocol": "sequential"},
+}
 
 
-def lesion_paths(result: xr.Dataset, phantom: Phantom) -> tuple[np.ndarray, np.ndarray]:
-    """The modelled and the true (frame, 3) LPS places of the lesion's centre, in usable frames."""
-    valid, motion = result["valid"].values, result["motion"]
-    true = phantom.lesion_path(phantom.time[valid])
-    index = np.linalg.solve(motion.attrs["affine"], [*true.mean(axis=0), 1])[2::-1, None]
-    modes = [[map_coordinates(one, index, order=1)[0] for one in mode] for mode in motion.values]
-    return true.mean(axis=0) + result["coefficient"].values[valid] @ modes, true
+def save_lesion(model: xr.Dataset, phantom: Phantom, folder: Path) -> tuple[Path, np.ndarray]:
+    """The file of the true lesion on the model's image, and the true ITV."""
+    affine = np.array(model["midposition"].attrs["affine"])
+    lesion, swept = phantom.lesion_masks(model["midposition"].shape, affine)
+    folder.mkdir(parents=True, exist_ok=True)
+    write_nifti(folder, Picture.of("lesion", Label("lesion"), lesion.astype("u1"), affine))
+    return folder / "lesion.nii.gz", swept
 
 
-def _accuracy(plane: str, repeats: int) -> dict[str, Any]:
-    errors, ranges, good = [], [], 0
-    for seed in range(FIRST_SEED, FIRST_SEED + repeats):
-        phantom = torso(35, 30, 128, seed=seed, orientation=plane)
-        result = distalign.model(phantom.dataset)
-        modelled, true = lesion_paths(result, phantom)
-        errors.append(np.linalg.norm(modelled - true, axis=1).mean())
-        ranges.append(np.abs(np.ptp(modelled, axis=0) - np.ptp(true, axis=0)))
-        good += result.attrs["quality"]["verdict"] == "good"
-    axes = (f"peak-to-peak error, {axis}" for axis in ("left-right", "front-back", "head-foot"))
+def lesion_errors(phantom: Phantom, folder: Path) -> dict[str, Any]:
+    """In mm. The ranges have one for each axis."""
+    model = distalign.model(phantom.dataset)
+    mask, swept = save_lesion(model, phantom, folder)
+    track = distalign.track(model, folder, mask=mask, overwrite=True).isel(structure=0)
+    true = phantom.lesion_path(track["time_s"].values)
+    apart = track["path"].values - true
     return {
-        "plane": plane,
-        "path error": float(np.mean(errors)),
-        **dict(zip(axes, np.mean(ranges, axis=0).tolist(), strict=True)),
-        "good": f"{good} of {repeats}",
+        "path": np.linalg.norm(apart - apart.mean(axis=0), axis=1).mean(),
+        "breath": np.abs(
+            track["breath"].values - np.ptp(np.percentile(true, [5, 95], axis=0), axis=0)
+        ),
+        "peak to peak": np.abs(track["peak_to_peak"].values - np.ptp(true, axis=0)),
+        "Dice": dice(np.asarray(nib.load(folder / "subject/mask_itv.nii.gz").dataobj).T, swept),
+        "good": track.attrs["quality"]["verdict"] == "good",
+    }
+
+
+def _accuracy(scan: str, repeats: int, folder: Path) -> dict[str, Any]:
+    seeds = range(FIRST_SEED, FIRST_SEED + repeats)
+    rows = [
+        lesion_errors(torso(35, 30, 128, seed=s, **SCANS[scan]), folder / scan / str(s))
+        for s in seeds
+    ]
+    means = {key: np.mean([row[key] for row in rows], axis=0) for key in rows[0]}
+    return {
+        "scan": scan,
+        "path": float(means["path"]),
+        **{key: ", ".join(f"{mm:.1f}" for mm in means[key]) for key in ("breath", "peak to peak")},
+        "least Dice of the ITV": min(row["Dice"] for row in rows),
+        "good": f"{sum(row['good'] for row in rows)} of {repeats}",
     }
 
 
 def _speed(size: tuple[int, int, int, int], folder: Path) -> dict[str, Any]:
     cohort = cohort_in(folder, size)
-    stack, model = (
-        timing.distalign(verb, cohort, "-o", folder / f"{verb}-{cohort.name}")
-        for verb in ("stack", "model")
-    )
+    stores = {verb: folder / f"{verb}-{cohort.name}" for verb in ("stack", "model")}
+    stack, model = (timing.distalign(verb, cohort, "-o", store) for verb, store in stores.items())
+    (subject,) = xr.open_datatree(stores["model"], consolidated=False).children.values()
+    mask = save_lesion(subject.to_dataset(), torso(2, 2, 32), folder)[0]
+    out = folder / f"out-{cohort.stem}"
     return {
         "scan": "{1} x {2} x {3}²".format(*size),
         "stack, s": stack.seconds,
         "model, s": model.seconds,
         "ratio": model.seconds / stack.seconds,
-        "peak GB": model.peak_gb,
+        "model's peak GB": model.peak_gb,
+        "track, s": timing.distalign("track", stores["model"], "-o", out, "--mask", mask).seconds,
+        "export, s": timing.distalign("export", stores["model"], "-o", out).seconds,
     }
 
 
@@ -68,11 +97,12 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     warnings.filterwarnings("ignore", message=".*: (doubtful|failed): ")
-    distalign.model(torso(8, 12, 32).dataset)  # compiles what the timed runs will load
+    distalign.model(torso(8, 40, 32).dataset)  # compiles what the timed runs will load
     with tempfile.TemporaryDirectory() as scratch:
         sizes = (1, 35, 40, 288), (1, 30, 24, 96), (1, 30, 240, 96)
         show([_speed(size, Path(scratch)) for size in sizes])
-    show([_accuracy(plane, given.repeats) for plane in ("sagittal", "coronal", "axial")])
+        if given.repeats:
+            show([_accuracy(scan, given.repeats, Path(scratch)) for scan in SCANS])
 
 
 if __name__ == "__main__":

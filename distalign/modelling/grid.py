@@ -9,9 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.modelling.trilinear import interpolated
-
-_INVERSION_ROUNDS, _DAMPING = 10, 0.7
+from distalign.modelling.trilinear import interpolated, inverse_steps
 
 
 @dataclass(frozen=True)
@@ -56,21 +54,25 @@ class Grid:
 
     def sampled(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
         """(z, y, x, ...) values on this grid, interpolated linearly at (..., 3) points."""
-        indexes = ((points - self.origin) / self.spacing).astype(np.float32).reshape(-1, 3)
         channels = np.ascontiguousarray(values, np.float32).reshape(*self.shape, -1)
-        return interpolated(channels, indexes).reshape(*points.shape[:-1], *values.shape[3:])
+        found = interpolated(channels, self._indexes(points))
+        return found.reshape(*points.shape[:-1], *values.shape[3:])
 
     def inverted(self, field: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """The p for which `p + field(p)` is each of these points, by fixed-point iteration."""
-        found = points
-        for _ in range(_INVERSION_ROUNDS):
-            found = found + _DAMPING * (points - self.sampled(field, found) - found)
-        return found
+        """The p for which `p + field(p)` is each of these points."""
+        in_voxels = np.ascontiguousarray(field / self.spacing, np.float32)
+        steps = inverse_steps(in_voxels, self._indexes(points))
+        return points + self.spacing * steps.reshape(points.shape)
+
+    def _indexes(self, points: np.ndarray) -> np.ndarray:
+        indexes = np.subtract(points, self.origin, dtype=np.float32, order="C")
+        return indexes.reshape(-1, 3) / np.float32(self.spacing)
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         """Whether each of (..., 3) points lies in one of its voxels."""
-        index = (points - self.origin) / self.spacing
-        return ((index >= -0.5) & (index <= np.array(self.shape) - 0.5)).all(axis=-1)
+        middle = (np.array(self.shape, np.float32) - 1) / 2
+        z, y, x = (np.abs(self._indexes(points) - middle) <= middle + 0.5).T
+        return (z & y & x).reshape(points.shape[:-1])
 
     def resampled(self, values: np.ndarray, onto: Grid) -> np.ndarray:
         """The same at every voxel of another grid, one axis at a time."""

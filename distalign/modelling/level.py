@@ -185,7 +185,7 @@ class Level:
         ):
             shots, modes = own.coefficients.shape
             sums = np.zeros((shots * for_frames, _entries(modes + 1)), f32)
-            residuals = np.zeros_like(pixels)
+            residuals = np.zeros(pixels.shape, f32)
             project(
                 pixels,
                 own.coefficients.astype(f32),

@@ -19,7 +19,7 @@ from distalign.modelling.shots import Shots
 from distalign.modelling.together import bring_together
 
 # Empirical, from development on phantoms, a real chest and real livers.
-_FOR_THE_IMAGE, _FINAL_ROUNDS = Solver(0.3, 20), 2
+_FOR_THE_IMAGE, _FINAL_ROUNDS = Solver(0.3, 15), 2
 _AIR_QUANTILE, _AIR_SHARE, _MOST_AIR = 0.1, 0.8, 0.3
 
 

@@ -26,7 +26,7 @@ from distalign.motion.appearance import tissue_level
 # Empirical, from development on phantoms, a real chest and real livers.
 FINE_MM, _ROUNDS = 2.5, 8
 # A smoothed anatomy would leave residuals that drag the fields.
-FIRST, _LATER = Solver(0.015, 16), Solver(0.05, 8)
+FIRST, _LATER = Solver(0.015, 12), Solver(0.05, 6)
 _CELL_PIXELS, _WIDEST_FINE_CELL_MM, _MOST_CELLS = 3, 7.5, 100_000  # of the fields
 _BATCH_PIXELS, _LEAST_BATCH = 4_000_000, 24  # the second is in frames
 

@@ -38,21 +38,36 @@ def through_profile(volume: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     """The blur, which is its own adjoint since the kernel is symmetric."""
     if kernel.size == 1:
         return volume
-    padded = np.pad(volume, [(side // 2,) * 2 for side in kernel.shape], "symmetric")
-    total = np.zeros_like(volume)
-    _add_taps(padded, np.argwhere(kernel), kernel[kernel != 0], total)
+    taps = np.argwhere(kernel) - np.array(kernel.shape) // 2
+    return _correlated(volume, taps, kernel[kernel != 0], np.empty_like(volume))
+
+
+@compiled
+def _correlated(
+    volume: np.ndarray, taps: np.ndarray, weights: np.ndarray, total: np.ndarray
+) -> np.ndarray:
+    """Row by row, which is several times as fast as SciPy's correlation."""
+    depth, rows, cols = volume.shape
+    for k, j in np.ndindex(depth, rows):
+        row = total[k, j]
+        row[:] = 0
+        for tap in range(len(taps)):
+            source = volume[_reflected(k + taps[tap, 0], depth), _reflected(j + taps[tap, 1], rows)]
+            step, weight = taps[tap, 2], weights[tap]
+            start = min(max(-step, 0), cols)
+            stop = max(min(cols - step, cols), start)
+            inner, shifted = row[start:stop], source[start + step :]
+            for i in range(len(inner)):
+                inner[i] += weight * shifted[i]
+            for i in range(start):
+                row[i] += weight * source[_reflected(i + step, cols)]
+            for i in range(stop, cols):
+                row[i] += weight * source[_reflected(i + step, cols)]
     return total
 
 
 @compiled
-def _add_taps(padded: np.ndarray, taps: np.ndarray, weights: np.ndarray, total: np.ndarray) -> None:
-    """Row by row, which is several times as fast as SciPy's correlation."""
-    for k, j in np.ndindex(total.shape[:2]):
-        row = total[k, j]
-        for tap in range(len(taps)):
-            source, weight = (
-                padded[k + taps[tap, 0], j + taps[tap, 1], taps[tap, 2] :],
-                weights[tap],
-            )
-            for i in range(len(row)):
-                row[i] += weight * source[i]
+def _reflected(index: int, size: int) -> int:
+    if 0 <= index < size:
+        return index
+    return min(index % (2 * size), 2 * size - 1 - index % (2 * size))

@@ -9,6 +9,7 @@ import numpy as np
 from distalign.modelling.compiled import compiled
 
 ONE = np.float32(1)
+_INVERSION_ROUNDS, _DAMPING, _CONVERGED = 16, np.float32(0.7), 0.003  # the last is in voxels
 
 Cell = tuple[int, Any, Any, Any]  # the flat index of its first corner, and a point's place in it
 
@@ -49,3 +50,28 @@ def interpolated(values: np.ndarray, indexes: np.ndarray) -> np.ndarray:
             for channel in range(flat.shape[1]):
                 found[point, channel] += share * flat[index, channel]
     return found
+
+
+@compiled
+def inverse_steps(field: np.ndarray, indexes: np.ndarray) -> np.ndarray:
+    """The step from each of (point, 3) indexes to the p that `p + field(p)` takes there.
+
+    It is found by fixed-point iteration. The (z, y, x, 3) field is in its own voxels.
+    """
+    flat, steps = field.reshape(-1, 3), np.empty_like(indexes)
+    for point in range(len(indexes)):
+        z = y = x = np.float32(0)
+        for turn in range(_INVERSION_ROUNDS):
+            at = indexes[point]
+            cell, dz, dy, dx = cell_of(at[0] + z, at[1] + y, at[2] + x, field.shape), z, y, x
+            for corner in range(8):
+                index, share = corner_of(corner, cell, field.shape)
+                dz += share * flat[index, 0]
+                dy += share * flat[index, 1]
+                dx += share * flat[index, 2]
+            rate = _DAMPING if turn > 1 else ONE
+            z, y, x = z - rate * dz, y - rate * dy, x - rate * dx
+            if abs(dz) + abs(dy) + abs(dx) < _CONVERGED:
+                break
+        steps[point, 0], steps[point, 1], steps[point, 2] = z, y, x
+    return steps

@@ -60,9 +60,10 @@ def test_the_laplacian_is_that_of_the_weighted_steps(channels):
     assert diagonal == pytest.approx(degree(weights)[2, 2, 5])
 
 
-def test_the_profile_agrees_with_scipy():
+@pytest.mark.parametrize("shape", [(3, 1, 5), (1, 5, 19)])
+def test_the_profile_agrees_with_scipy(shape):
     rng = np.random.default_rng(2)
-    volume, kernel = f32(rng.random((6, 7, 8))), f32(rng.random((3, 1, 5)))
+    volume, kernel = f32(rng.random((6, 7, 8))), f32(rng.random(shape))
     expected = ndimage.correlate(volume, kernel, mode="reflect")
     np.testing.assert_allclose(through_profile(volume, kernel), expected, rtol=1e-5)
 

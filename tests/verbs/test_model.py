@@ -7,7 +7,6 @@ import xarray as xr
 from scipy.spatial.transform import Rotation
 
 import distalign
-from benchmarks.modelling import lesion_paths
 from distalign.phantoms import Spikes, torso
 from distalign.verbs.model.stored import StoredModel
 
@@ -29,13 +28,14 @@ def two_stacks():
     [{}, {"orientation": "oblique", "frames": 40, "flicker": 0.08, "mishaps": [Spikes()]}],
     ids=["sagittal", "oblique, with flicker and spikes"],
 )
-def test_the_lesion_is_followed(options):
+def test_the_lesion_is_followed(options, tmp_path):
     phantom = scanned(**options)
     result = distalign.model(phantom.dataset)
     coefficient = result["coefficient"].values
     np.testing.assert_array_equal(np.isnan(coefficient[..., 0]), phantom.spoilt)
     np.testing.assert_allclose(np.nanmean(coefficient, axis=(0, 1)), 0, atol=1e-4)
-    modelled, true = lesion_paths(result, phantom)
+    true = phantom.lesion_path(np.sort(phantom.time[~phantom.spoilt]))
+    modelled = distalign.track(result, tmp_path, points=true.mean(axis=0))["path"].values[0]
     assert np.linalg.norm(modelled - true, axis=1).mean() < 1.25
     breaths = (np.ptp(np.quantile(one, [0.05, 0.95], axis=0), axis=0) for one in (modelled, true))
     np.testing.assert_allclose(*breaths, atol=1.2)

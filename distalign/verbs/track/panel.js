@@ -32,18 +32,18 @@ function pathChart(instants, timed, moved) {
       pen.beginPath();
       values.forEach((value, k) => (timed ? pen.lineTo(x(instants[k]), y(value)) : dot(pen, x(instants[k]), y(value), 1, colour)));
       if (timed) pen.stroke();
-      label(pen, `${"xyz"[axis]}, towards the ${towards}`, 56 + 125 * axis, 8, "left", colour);
+      label(pen, `${"xyz"[axis]}, towards the ${towards}`, 56 + 135 * axis, 8, "left", colour);
     });
   });
 }
 
 function panel({ instants, timed, structures }) {
-  const three = (values) => `${values.map((value) => value.toFixed(1)).join(", ")} mm`;
+  const three = (values) => `${values.map((value) => value.toFixed(1)).join(", ")}`;
   return structures.flatMap((one) => [
     element("h2", "", one.name),
     figures([
-      ["peak to peak along x, y and z", three(one.peak_to_peak)],
-      ["in an ordinary breath", three(one.breath)],
+      ["mm from peak to peak, along x, y and z", three(one.peak_to_peak)],
+      ["mm in an ordinary breath", three(one.breath)],
       ["volume", shown(one.volume, 1, " ml")],
       ["ITV of all frames", shown(one.itv, 1, " ml")],
       ["ITV of the bins", shown(one.itv_of_bins, 1, " ml")],

@@ -60,7 +60,7 @@ def _shown(track: xr.Dataset, masks: Masks | None, model: StoredModel) -> dict[s
         "outlines": {"mask": around(masks.midposition), "itv": around(masks.itv)} if masks else {},
         "moved": numbers(moved.T),
         **{
-            name: numbers(track[name].values)
+            name: numbers(track[name].values, 3)
             for name in ("peak_to_peak", "breath", "volume", "itv", "itv_of_bins")
         },
     }
