@@ -55,6 +55,8 @@ CASES = (
     Case("stack", ".nii.gz", (35, 40, 288)),
     Case("stack", "DICOM", (35, 40, 288)),
     Case("stack", "DICOM", (2, 2000, 32)),
+    Case("model", "store", (35, 40, 288)),
+    Case("model", "store", (30, 240, 96)),
     Case("fuse", "patches", (280, 40, 128, 128), "float32"),
     Case("fuse", "patches", (280, 40, 128, 128), "float32", "--at all"),
     Case("fuse", "patches", (280, 40, 128, 128), "float32", "--method mds"),

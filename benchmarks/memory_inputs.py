@@ -18,7 +18,7 @@ _DRAWN_SIDE = 64  # larger pictures are enlarged from this, which is far quicker
 
 
 def described(command: str, shape: Shape) -> str:
-    if command == "stack":
+    if command != "fuse":
         return "{} x {} x {}²".format(*shape)
     return f"{shape[0]} of side {shape[1]} on {' x '.join(map(str, shape[2:]))}"
 

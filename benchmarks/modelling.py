@@ -86,7 +86,6 @@ def _speed(size: tuple[int, int, int, int], folder: Path) -> dict[str, Any]:
         "stack, s": stack.seconds,
         "model, s": model.seconds,
         "ratio": model.seconds / stack.seconds,
-        "model's peak GB": model.peak_gb,
         "track, s": timing.distalign("track", stores["model"], "-o", out, "--mask", mask).seconds,
         "export, s": timing.distalign("export", stores["model"], "-o", out).seconds,
     }

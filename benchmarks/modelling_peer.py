@@ -35,7 +35,7 @@ def niftyreg_moves(folder: Path, points: np.ndarray, options: str) -> np.ndarray
     moves, fixed = np.zeros((BINS, *points.shape)), f"-ref bin-{EXHALE:02}.nii.gz"
     for number in np.delete(np.arange(BINS), EXHALE):
         for command in (
-            f"reg_f3d {fixed} -flo bin-{number:02}.nii.gz -cpp grid.nii -res out.nii -voff {options}",
+            f"reg_f3d {fixed} -flo bin-{number:02}.nii.gz -cpp grid.nii -res out.nii {options}",
             f"reg_transform {fixed} -disp grid.nii field.nii",
         ):
             subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)

@@ -60,11 +60,18 @@ def inputs(phantom):
                 image = nib.Nifti1Image(some[variable].values[number].T.astype("f4"), np.eye(4))
                 nib.save(image, f"{name}p{number}{suffix}.nii")
 
+    def lesion(name):
+        shape, affine = (40, 40, 40), np.diag([2.0, 2, 2, 1])
+        affine[:3, 3] = phantom.lesion_path(0) - 40
+        mask = phantom.lesion_masks(shape, affine)[0].T.astype("u1")
+        nib.save(nib.Nifti1Image(mask, np.diag([-1, -1, 1, 1]) @ affine), name)
+
     angle = np.linspace(0, 3, 60)[:, None]
     return {
         "dicom-folder/": dicom,
         "scans/": dicom,
         "results.zarr": results,
+        "lesion.nii.gz": lesion,
         "patches/": patches,
         "a.npy": lambda name: np.save(name, np.cos(angle + np.arange(3))),
         "b.csv": lambda name: np.savetxt(name, np.sin(angle + np.arange(4)), delimiter=","),

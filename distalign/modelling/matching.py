@@ -36,12 +36,10 @@ def matched(first: np.ndarray, second: np.ndarray, low: np.ndarray, high: np.nda
 
 def _normalised_gradients(volume: np.ndarray, margin: int) -> np.ndarray:
     """(z, y, x x 3), padded to whole blocks and by the margin."""
-    gradient = np.stack(np.gradient(volume), axis=-1)
-    gradient *= (
-        _LEVELS / np.sqrt(np.einsum("...a,...a", gradient, gradient) + _FAINT_EDGE**2)[..., None]
-    )
     pads = [(margin, margin + -side % BLOCK) for side in volume.shape]
-    padded = np.pad(np.rint(gradient).astype(np.int8), [*pads, (0, 0)], "edge")
+    gradient = np.stack(np.gradient(np.pad(volume, pads, "edge")), axis=-1)
+    size = np.sqrt(np.einsum("...a,...a", gradient, gradient) + _FAINT_EDGE**2)
+    padded = np.rint(gradient * (_LEVELS / size)[..., None]).astype(np.int8)
     return padded.reshape(*padded.shape[:2], -1)
 
 

@@ -62,8 +62,8 @@ class Server:
             self.request(f"/jobs/{path}", {"_xsrf": self.get("form")["xsrf"], **fields})[1]
         )
 
-    def ended(self, job):
-        return until(lambda: (now := self.get(job["id"]))["ended"] and now)
+    def ended(self, job, seconds=60):
+        return until(lambda: (now := self.get(job["id"]))["ended"] and now, seconds)
 
     def stop(self):
         if self.process.poll() is None:

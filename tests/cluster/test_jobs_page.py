@@ -42,6 +42,23 @@ def test_a_job_is_submitted_watched_and_its_report_opened(server, page, tmp_path
     assert opened.value.evaluate("origin") == "null"
 
 
+def test_a_model_is_fitted_and_tracked_by_jobs(server, root, page, phantom):
+    (root / "p.csv").write_text("x,y,z\n{},{},{}".format(*phantom.lesion_path(0)))
+    fields = {"command": "model", "input": "cohort.zarr", "output": "m.zarr", "set.spacing": "8"}
+    server.ended(server.post("form", **fields, **{"set.subjects": "sound"}), 150)
+    page.goto(server.link)
+    page.click("#new")
+    page.select_option("[name=command]", "track")
+    for name, text in {"input": "m.zarr", "output": "tracks", "set.points": "p.csv"}.items():
+        page.fill(f"[name='{name}']", text)
+    page.fill("[name='set.subjects']", "sound")
+    page.click("text=Submit")
+    expect(page.locator("#state")).to_have_text("done", timeout=90_000)
+    with page.context.expect_page() as opened:
+        page.click("#report")
+    expect(opened.value.locator("h2").last).to_have_text("point 1")
+
+
 def test_a_job_is_cancelled_and_retried(server, page):
     page.goto(server.link)
     submit(page, "cancelled.zarr")

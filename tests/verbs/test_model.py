@@ -106,8 +106,22 @@ def test_pixels_outside_a_mask_and_a_blank_slice_do_no_harm():
     subject["image"][..., :4], subject["image"][0] = np.nan, 0
     result = distalign.model(subject)
     assert all(np.isfinite(result[name]).all() for name in ("midposition", "motion", "coefficient"))
+    assert "mm apart, so much of the image is interpolated" in str(result.attrs["quality"])
+
+
+def test_a_strip_of_two_rows_is_modelled(subject):
+    assert np.isfinite(distalign.model(subject.isel(row=[30, 31]))["motion"]).all()
 
 
 def test_a_grid_past_the_limit_is_refused(subject):
     with pytest.raises(distalign.DataError, match="use a wider spacing"):
         distalign.model(subject, spacing=0.2)
+
+
+def test_the_demo_tracks_the_lesion(cli, tmp_path):
+    status, out, _ = cli("demo", "model", "-o", tmp_path)
+    tracked, true = (
+        np.array(line.split()[1:], float) for line in out.splitlines() if line[:2] == "  "
+    )
+    np.testing.assert_allclose(tracked, true, atol=1)
+    assert (status, float(out.split("coefficient of ")[1][:4]) > 0.92) == (0, True)

@@ -55,7 +55,7 @@ def outcome_of(
     size = " x ".join(map(str, model.grid.shape[::-1]))
     whole = attributes.pop(LONE_STACK, known | {"stacks": list(stacks), "notes": []}) | {
         "quality": assess(
-            model, qualities.get(LONE_STACK) or overall_quality(qualities), len(stacks)
+            model, qualities.get(LONE_STACK) or overall_quality(qualities), stacks.values()
         ),
         "preview_mm": side_mm,
         "image_shape": list(model.grid.shape),
