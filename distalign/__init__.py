@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from distalign.errors import DataError, DistalignError, UsageError
+from distalign.gdcm_import import import_past_any_dl
 
 if TYPE_CHECKING:
     from distalign.verbs.align.api import align
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from distalign.verbs.track.api import track
 
 __version__ = "0.2.0"
+
+import_past_any_dl()
 
 __all__ = [
     "DataError",

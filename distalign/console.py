@@ -62,6 +62,8 @@ class Console(ExitStack):
         earlier = " (from an earlier run)" if outcome.status == "skipped" else ""
         print(
             printable(f"{name}: {word}{earlier}: {outcome.message}"),
+            *(f"  {printable(note)}" for note in outcome.notes),
+            sep="\n",
             file=sys.stderr if outcome.status == "error" else sys.stdout,
             flush=True,
         )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import nibabel as nib
@@ -50,7 +52,8 @@ def demo(output: str, listener: Listener) -> Outcomes:
     }
     subjects = {name: one.dataset for name, one in phantoms.items()}
     importing.run(subjects, cohort, Quiet(), how=_AGAIN)
-    with local_cluster(min(len(phantoms), CPU_COUNT)):
+    # Its private sockets are Unix's, so on Windows threads stand in.
+    with nullcontext() if os.name == "nt" else local_cluster(min(len(phantoms), CPU_COUNT)):
         outcomes = VERBS["stack"].run([str(cohort)], str(results), {"overwrite": True}, listener)
         exported = VERBS["export"].run([str(results)], str(folder / "nifti"), {}, Quiet())
     if errors := {k: v for k, v in {**exported, **outcomes}.items() if v.status == "error"}:

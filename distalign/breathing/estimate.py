@@ -17,9 +17,9 @@ class Estimate:
     own: PerSlice  # (frame,), standardised: what each slice's own pixels show of it
     gains: Gains  # which take those to the scale
     head_foot: bool  # whether neighbours bear out each other's motion towards the feet
-    model_variance: PerSlice | None  # (frame,), if time gives even motionless frames an amplitude
+    model_variance: PerSlice | None  # (frame,), if time or a navigator gives even still frames one
 
     @property
     def linked(self) -> bool:
-        """Whether a state-space model links the slices."""
+        """Whether a state-space model or a navigator links the slices."""
         return self.model_variance is not None

@@ -17,6 +17,7 @@ from distalign.breathing.dead_slices import dead_slices
 from distalign.breathing.diagnostics import Diagnostics, diagnose
 from distalign.breathing.estimate import Estimate
 from distalign.breathing.limits import check_frames
+from distalign.breathing.navigator import Navigated, with_navigator
 from distalign.breathing.reference import most_informative, reference_slice
 from distalign.breathing.review import Events, Reviewed
 from distalign.breathing.settings import StateSettings
@@ -64,7 +65,8 @@ class BreathingState:
     signal: Agreement | None  # of a belt or navigator, with the amplitudes found without it
     events: Events
     diagnostics: Diagnostics
-    checksums: list[int]  # of the slices that it was found from
+    checksums: list[int]  # of the slices that it was found from, and then of any navigator
+    navigator: bool | None  # whether its navigator was used; None if it has none
     joined: Joined | None = None  # None if the scale is its own
 
     @property
@@ -93,7 +95,11 @@ class BreathingState:
 
 
 def breathing_state(
-    reviewed: Reviewed, links: Sequence[Sequence[Links]], stack: Stack, settings: StateSettings
+    reviewed: Reviewed,
+    links: Sequence[Sequence[Links]],
+    stack: Stack,
+    settings: StateSettings,
+    navigator: Navigated | None = None,
 ) -> BreathingState:
     """Align the analysed slices of a stack. `links` are the paper's matchings, in batches."""
     analyses = reviewed.analyses
@@ -104,6 +110,8 @@ def breathing_state(
     slices = _moving_slices(analyses, weight, stack)
     # The default's estimate gives every method its scale, and is what its error is judged by.
     estimate, signal = _estimate(slices, stack)
+    guided = navigator and with_navigator(estimate, slices, navigator)
+    estimate = guided or estimate
     state, amplitude, linked = estimate.state, estimate.amplitude, estimate.linked
     if settings.method != "auto":
         state, linked = _embedded(slices, links, settings), False
@@ -139,7 +147,8 @@ def breathing_state(
         signal=signal and replace(signal, values=[]),
         events=reviewed.events,
         diagnostics=diagnose(slices, state, amplitude, share, times, scale.head_foot),
-        checksums=[analysis.checksum for analysis in analyses],
+        checksums=[own.checksum for own in (*analyses, navigator) if own],
+        navigator=bool(guided) if navigator else None,
     )
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from distalign.errors import UsageError
-from distalign.store.location import Location
+from distalign.store.location import Location, without_container
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def _located(text: str) -> Location:
     if not text.isprintable():
         raise UsageError(f"{text!r} has a control character in it")
     if "://" in text and not text.startswith("file:///"):
-        rest = text.partition("://")[2]
+        rest = without_container(text).partition("://")[2]
         # The URL is not repeated, because it may hold a secret.
         if "@" in rest.partition("/")[0] or re.search(r"[?#]", rest):
             raise UsageError(

@@ -20,7 +20,7 @@ import dask
 from distributed.comm import Comm, CommClosedError
 from distributed.comm.core import Connector
 from distributed.comm.registry import Backend, backends
-from tornado.netutil import add_accept_handler, bind_unix_socket
+from tornado import netutil  # which on Windows lacks the function for Unix sockets
 
 from distalign.cluster.hooks import BaseListener, FatalCommClosedError, comm_over
 
@@ -85,8 +85,8 @@ class _Listener(BaseListener):
 
     async def start(self) -> None:
         backlog = int(dask.config.get("distributed.comm.socket-backlog"))
-        self._socket = bind_unix_socket(str(socket_path(self._address)), 0o600, backlog)
-        self._stop_accepting = add_accept_handler(self._socket, self._accept)
+        self._socket = netutil.bind_unix_socket(str(socket_path(self._address)), 0o600, backlog)
+        self._stop_accepting = netutil.add_accept_handler(self._socket, self._accept)
 
     def stop(self) -> None:
         if self._socket:

@@ -10,6 +10,7 @@ BACK = np.array([0.0, 1.0, 0.0])
 FEET = np.array([0.0, 0.0, -1.0])
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
+_UPRIGHT = np.cos(np.radians(30))
 
 
 def spacing(affine: np.ndarray) -> np.ndarray:
@@ -20,3 +21,10 @@ def spacing(affine: np.ndarray) -> np.ndarray:
 def along(affine: np.ndarray, direction: np.ndarray) -> np.ndarray:
     """The cosine between a patient direction and each of the (slice, row, col) axes."""
     return direction @ affine[:3, 2::-1] / spacing(affine)
+
+
+def plane_of(normal: np.ndarray) -> str:
+    """The name of the plane with this unit normal."""
+    if np.abs(normal).max() < _UPRIGHT:
+        return "oblique"
+    return ("sagittal", "coronal", "axial")[int(np.abs(normal).argmax())]

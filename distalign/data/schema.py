@@ -126,6 +126,13 @@ FRAME_VARIABLES = {
 # A cohort is declared here because users write it too, and several verbs read it.
 COHORT = Schema(
     "cohort",
-    {"image": Variable((*EACH_FRAME, "row", "col"), "image", SIGNAL), **FRAME_VARIABLES},
+    {
+        "image": Variable((*EACH_FRAME, "row", "col"), "image", SIGNAL),
+        **FRAME_VARIABLES,
+        "navigator": Variable(
+            ("navigator_frame", "navigator_row", "navigator_col"), "navigator slice", SIGNAL
+        ),
+        "navigator_place": Variable(EACH_FRAME, "place of the frame among the navigator's"),
+    },
     coordinates=False,
 )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from distalign.data.digests import checksum, digest
+from distalign.data.navigator import Navigator
 from distalign.data.trace import Trace
 from distalign.errors import DataError
 
@@ -62,6 +63,7 @@ class Stack:
     thickness_mm: float | None = None  # of a slice, if it is known; else the spacing stands in
     subject_span_s: tuple[float, float] | None = None  # of all its stacks' times, if it has several
     signal: Trace | None = None  # from a belt or navigator, if the user gave one
+    navigator: Navigator | None = None
     notes: tuple[str, ...] = ()  # what the reader decided; stored, so free of patient details
     fingerprint: str = ""  # a digest of its files' sizes and times; empty if it has no files
     touched: int = 0  # when any of them last changed
@@ -76,7 +78,16 @@ class Stack:
 
     def header(self) -> Stack:
         """The stack without the means to read it, for tasks that need no pixels."""
-        return replace(self, blocks=())
+        return replace(
+            self, blocks=(), navigator=self.navigator and replace(self.navigator, load=None)
+        )
+
+    @property
+    def navigator_block(self) -> Block | None:
+        """Its navigator, as a slice that follows the last."""
+        if self.navigator is None or self.navigator.load is None:
+            return None
+        return Block(range(self.shape[0], self.shape[0] + 1), self.navigator.load)
 
     def frame_variables(self) -> dict[str, np.ndarray]:
         """What is known of each frame, as it is stored."""
@@ -92,4 +103,6 @@ class Stack:
         """A digest of all that a result depends on, other than the pixels and the signal."""
         known = (self.affine, self.valid, self.time, self.instance)
         values = [None if one is None else one.tolist() for one in known]
+        if own := self.navigator:
+            values += [own.shape, own.affine.tolist(), own.place.round(4).tolist()]
         return digest(self.shape, self.dtype.name, values, self.attributes().get("thickness_mm"))

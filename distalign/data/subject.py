@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from distalign.data.digests import digest
 from distalign.data.stack import Stack
@@ -18,6 +20,13 @@ class Subject:
     """The stacks of one examination, by name."""
 
     stacks: Mapping[str, Stack]
+
+    @classmethod
+    def of(cls, stacks: Mapping[str, Stack]) -> Subject:
+        """With the stacks in order of name, each of which knows the span of all their times."""
+        times = [stack.time for stack in stacks.values() if stack.time is not None]
+        span = (min(map(np.nanmin, times)), max(map(np.nanmax, times))) if len(times) > 1 else None
+        return cls({name: replace(stacks[name], subject_span_s=span) for name in sorted(stacks)})
 
     @property
     def fingerprint(self) -> str:
@@ -38,7 +47,8 @@ class Subject:
 
     def checksum_readers(self) -> list[Callable[[], list[int]]]:
         """Calls that each read some of the pixels, and give their checksums, in order."""
-        return [block.checksums for stack in self.stacks.values() for block in stack.blocks]
+        every = ([*stack.blocks, stack.navigator_block] for stack in self.stacks.values())
+        return [block.checksums for blocks in every for block in blocks if block]
 
 
 @contextmanager

@@ -14,6 +14,7 @@ class Outcome:
     message: str
     verdict: str | None = None
     value: Any = None
+    notes: tuple[str, ...] = ()  # what its reader decided
 
     @property
     def failed(self) -> bool:

@@ -83,4 +83,5 @@ def summary(attributes: Mapping[str, Any], status: Any = "done", value: Any = No
     """The outcome of a finished subject, from its attributes."""
     quality = attributes.get("quality", {})
     message = "; ".join([described(attributes), *quality.get("reasons", ())])
-    return Outcome(status, message, quality.get("verdict"), value)
+    notes = tuple(note for note in attributes.get("notes", ()) if note not in message)
+    return Outcome(status, message, quality.get("verdict"), value, notes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from distalign.data.geometry import spacing
 from distalign.errors import DataError
 from distalign.exports.dicom_encoding import Encoded, decimal, encode, write_instance
 from distalign.exports.dicom_study import Study, is_legal
-from distalign.exports.picture import Picture
+from distalign.exports.picture import Label, Picture
 from distalign.formats.own_exports import SIGNATURE
 
 # From a volume's and a slice's number: that image's source (`UID`, `UID#frame` or empty), and
@@ -33,8 +33,8 @@ def write_dicom(
     storage: Storage | None = None,
 ) -> None:
     """Write `NAME/0001.dcm` and so on for each volume. `first` counts our earlier series."""
-    storage = storage or Storage.of(picture)
-    shared = encode(_common(picture) | dict(study.fields) | storage.fields())
+    storage, now = storage or Storage.of(picture), datetime.now()
+    shared = encode(_common(picture, now) | dict(study.fields) | storage.fields())
     places = [_place(picture.affine, number) for number in range(picture.shape[-3])]
     for count, one in enumerate(picture.split()):
         origin = "" if study.source_class else "; anonymous, exported without the original files"
@@ -44,6 +44,9 @@ def write_dicom(
                 "SeriesNumber": study.first_series + first + count,
                 "SeriesDescription": str(one.label)[:64],
                 "DerivationDescription": f"distalign {one.label}{origin}",
+                **(
+                    _in_sequence(count, len(picture.items), one.label, now) if picture.items else {}
+                ),
             }
         )
         (folder / one.name).mkdir(parents=True)
@@ -87,13 +90,12 @@ class Storage:
         return fields | {"PixelRepresentation": int(self.dtype.kind == "i")}
 
 
-def _common(picture: Picture) -> dict[str, Any]:
+def _common(picture: Picture, now: datetime) -> dict[str, Any]:
     _, row_mm, col_mm = spacing(picture.affine)
     across, down = picture.affine[:3, 0] / col_mm, picture.affine[:3, 1] / row_mm
     if abs(across @ down) > 1e-3:
         raise DataError("its rows and columns are not at right angles, as DICOM needs; use nrrd")
     step = abs(np.cross(across, down) @ picture.affine[:3, 2])
-    now = datetime.now()
     return {
         **dict.fromkeys(("SeriesDate", "ContentDate"), f"{now:%Y%m%d}"),
         **dict.fromkeys(("SeriesTime", "ContentTime"), f"{now:%H%M%S}"),
@@ -109,6 +111,18 @@ def _common(picture: Picture) -> dict[str, Any]:
         "Columns": picture.shape[-1],
         "SamplesPerPixel": 1,
         "PhotometricInterpretation": "MONOCHROME2",
+    }
+
+
+def _in_sequence(number: int, count: int, label: Label, now: datetime) -> dict[str, Any]:
+    """Viewers such as 3D Slicer group series by their times, so these are a second apart."""
+    last_start = now.replace(hour=23, minute=59, second=59) - timedelta(seconds=count)
+    time = f"{min(now, last_start) + timedelta(seconds=number):%H%M%S}"
+    return {
+        **dict.fromkeys(("SeriesTime", "AcquisitionTime"), time),
+        "TemporalPositionIdentifier": number + 1,
+        "NumberOfTemporalPositions": count,
+        **({} if label.phase is None else {"NominalPercentageOfRespiratoryPhase": label.phase}),
     }
 
 

@@ -15,6 +15,7 @@ from distalign.data.digests import concealed_uid, digest
 from distalign.errors import DataError, UsageError
 from distalign.exports.dicom_study import INHERITED, Study, is_legal
 from distalign.formats.files import walk
+from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble, may_be_bare
 
 # Not the frame of reference: some anonymisers give every file its own.
 _IDENTITY = ("PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID")
@@ -121,7 +122,12 @@ def _read(path: Path, keywords: Collection[str]) -> dict[str, bytes]:
     tags = {keyword: Tag(keyword) for keyword in keywords}
     last = int(max(tags.values()))
     with path.open("rb") as file:
-        header = read_partial(file, lambda tag, *_: int(tag) > last, specific_tags=[*tags.values()])
+        if not (has_preamble(start := file.read(START_BYTES)) or may_be_bare(start)):
+            raise DataError("it is not DICOM")
+        file.seek(0)
+        header = read_partial(
+            file, lambda tag, *_: int(tag) > last, force=True, specific_tags=[*tags.values()]
+        )
     fields = {}
     for keyword, tag in tags.items():
         value = getattr(header.get_item(tag), "value", None)

@@ -26,6 +26,7 @@ _IF_GIVEN = """
     MagneticFieldStrength ImagingFrequency ImagedNucleus FlipAngle PixelBandwidth ReceiveCoilName
     SliceThickness SeriesNumber
 """
+ANONYMOUS_ID = "ANON-"
 _COMPUTED_SERIES = 5_000
 INHERITED = (_MAY_BE_EMPTY + _IF_GIVEN).split()
 # Those that are not of the images alone.
@@ -43,7 +44,7 @@ def new_uid(seed: str = "", *facts: object) -> str:
 
 def uid_in(study: str, seed: str, *facts: object) -> str:
     """The same, for something in the study with this UID."""
-    return new_uid(seed, study.strip(" \0"), *facts)
+    return new_uid(seed, study, *facts)
 
 
 def _uuid(seed: str, *facts: object) -> uuid.UUID:
@@ -68,10 +69,12 @@ class Study:
 
     def uid(self, *facts: object) -> str:
         """The UID of something in this study."""
-        study = self.fields["StudyInstanceUID"]
-        return uid_in(
-            study.decode("latin-1") if isinstance(study, bytes) else study, self.seed, *facts
-        )
+        return uid_in(self.text("StudyInstanceUID"), self.seed, *facts)
+
+    def text(self, keyword: str) -> str:
+        """A field that holds only ASCII."""
+        value = self.fields[keyword]
+        return (value.decode("latin-1") if isinstance(value, bytes) else value).strip(" \0")
 
     def of_computed_images(self, seed: str) -> Study:
         """For images whose slices are not the scanner's, beside any that are."""
@@ -85,7 +88,7 @@ class Study:
         now = datetime.now()
         own = {
             "PatientName": f"ANONYMOUS^{name}",
-            "PatientID": f"ANON-{_uuid(seed, name).hex[:11]}",
+            "PatientID": f"{ANONYMOUS_ID}{_uuid(seed, name).hex[:11]}",
             "StudyInstanceUID": new_uid(seed, name, "study"),
             "StudyDescription": "Anonymous: exported without the original files",
             "StudyDate": f"{now:%Y%m%d}",

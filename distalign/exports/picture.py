@@ -14,6 +14,7 @@ class Label:
 
     title: str
     cautions: tuple[str, ...] = ()
+    phase: float | None = None  # of a bin, in percent of a breath
 
     def __str__(self) -> str:
         return ", ".join((self.title, *self.cautions))

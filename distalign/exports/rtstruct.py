@@ -20,6 +20,7 @@ from distalign.formats.own_exports import SIGNATURE
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # which planning systems expect in this reference
 _COLOURS = ("255\\64\\64", "255\\192\\0", "0\\192\\255", "64\\224\\96", "224\\96\\255")
+_UNICODE, _ESCAPE = b"ISO_IR 192", b"\x1b"
 _SERIES = 4_000  # past the study's first
 
 
@@ -44,7 +45,14 @@ def write_structure_set(
         "RTReferencedSeriesSequence": [series],
     }
     numbered = list(enumerate(masks, 1))
-    fields = {key: value for key, value in study.fields.items() if key in OF_THE_STUDY} | {
+    fields = {key: value for key, value in study.fields.items() if key in OF_THE_STUDY}
+    # The patient's fields keep their bytes, so the names can be Unicode only if those allow it.
+    if all(
+        isinstance(own, str) or (own.isascii() and _ESCAPE not in own) for own in fields.values()
+    ):
+        fields["SpecificCharacterSet"] = _UNICODE
+    encoding = "utf-8" if fields.get("SpecificCharacterSet", b"").strip() == _UNICODE else "ascii"
+    fields |= {
         "SOPClassUID": RTStructureSetStorage,
         "Modality": "RTSTRUCT",
         "Manufacturer": "",
@@ -64,7 +72,7 @@ def write_structure_set(
             {
                 "ROINumber": number,
                 "ReferencedFrameOfReferenceUID": frame,
-                "ROIName": name,
+                "ROIName": name.encode(encoding, "replace"),
                 "ROIGenerationAlgorithm": "AUTOMATIC",
             }
             for number, name in numbered

@@ -13,6 +13,7 @@ import numpy as np
 
 from distalign.data.origin import Origin
 from distalign.data.stack import Stack
+from distalign.data.subject import Subject
 from distalign.errors import DataError
 
 T = TypeVar("T")
@@ -32,21 +33,21 @@ class Packed(Generic[T]):
 
 @dataclass(frozen=True)
 class Found:
-    """One acquisition, or the reason that it cannot be assembled."""
+    """One acquisition or examination, or the reason that it cannot be assembled."""
 
     name: str | None  # None for DICOM and PAR/REC, which are often named after the patient
     where: Path  # may identify the patient, so it does not belong in a store
     origin: Origin
-    packed: Packed[Stack | DataError]
+    packed: Packed[Stack | Subject | DataError]
 
     @property
-    def scan(self) -> Stack | DataError:
+    def scan(self) -> Stack | Subject | DataError:
         return self.packed.open()
 
     @classmethod
     def of(cls, name: str | None, path: Path, origin: Origin, read: Callable[[], Stack]) -> Found:
         """The scan that `read` gives. A fault is kept instead, so a bad file fails alone."""
-        scan: Stack | DataError
+        scan: Stack | Subject | DataError
         try:
             scan = read()
         except DataError as error:

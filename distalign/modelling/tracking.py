@@ -70,14 +70,17 @@ class Tracked:
         cells = Grid.covering(part.corners(), self.motion.grid.spacing / 2)
         nodes, voxels, to_index = cells.points(), part.points(), np.linalg.inv(affine)[2::-1]
         values, drawing = mask.astype(np.float32)[..., None], self.drawn_at @ self.motion.modes
+        modes = self.modes()
         found = np.empty((len(states), *part.shape), bool)
-        for own, state, centre in zip(found, states, self.path(states), strict=True):
+        for own, state in zip(found, states, strict=True):
             origins = self.motion.origins(nodes, state)
             drawn = origins + self.motion.grid.sampled(drawing, origins)
             index = cells.sampled(drawn @ to_index[:, 2::-1].T + to_index[:, 3], voxels)
             own[:] = (interpolated(values, index.reshape(-1, 3)) >= 0.5).reshape(own.shape)
-            if not own.any():  # it is smaller than a voxel
-                own.flat[np.linalg.norm(voxels - centre, axis=-1).argmin()] = True
+            # Parts that are thinner than a voxel must not fall between the voxels' centres.
+            moved = self.points + state @ modes
+            lost = np.rint((moved[part.sampled(own, moved) == 0] - part.origin) / part.spacing)
+            own[tuple(lost.clip(0, np.subtract(part.shape, 1)).astype(int).T)] = True
         return box, found
 
     def _box(self, states: np.ndarray, grid: Grid) -> tuple[Box, Grid]:

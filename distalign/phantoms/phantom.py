@@ -265,6 +265,12 @@ class Phantom:
         """(time, row, col) float32 frames of one slice, free of noise, flicker and artefacts."""
         return self._scene.frames(self._points(slice), *self._moments(times))
 
+    def navigator(self, slice: int, times: np.ndarray) -> np.ndarray:
+        """(time, row, col) frames of one slice as the scanner would give them, with fresh noise."""
+        rng = np.random.default_rng([*self._noise_seed.generate_state(1), slice])
+        frames = [self._acquisition.recorded(one, rng) for one in self.render(slice, times)]
+        return np.array(frames, np.int16)
+
     def excess_error(self, state: np.ndarray, *, cost: str = "image") -> float:
         """Score stacking by the nearest (slice, frame, component) state: 0 best, 1 random.
 

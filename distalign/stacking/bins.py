@@ -60,10 +60,14 @@ def _on_all_frames(sorting: Bins, known: np.ndarray) -> Bins:
     return replace(sorting, of_frame=of_frame)
 
 
-def bin_titles(numbers: Sequence[int], count: int, bin_by: str, directed: bool) -> list[str]:
-    """Such as `40% phase`. Bins that ignore direction only go down, to end-exhale at 50%."""
+def bin_phases(numbers: Sequence[int], count: int, bin_by: str, directed: bool) -> list[float]:
+    """In percent of a breath. Bins that ignore direction only go down, to end-exhale at 50%."""
     step = 100 / count if directed or bin_by != "amplitude" else 50 / max(count - 1, 1)
-    return [f"{round(k * step, 1):g}% {bin_by}" for k in numbers]
+    return [round(k * step, 1) for k in numbers]
+
+
+def bin_title(phase: float, bin_by: str) -> str:
+    return f"{phase:g}% {bin_by}"
 
 
 def bin_centres(

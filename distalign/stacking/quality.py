@@ -62,13 +62,19 @@ def assess(
         **asdict(state.diagnostics),
         "completeness": completeness,
     }
-    time = "links slices" if state.linked else "gives direction" if state.timed else "not used"
+    in_time = state.linked and not state.navigator
+    time = "links slices" if in_time else "gives direction" if state.timed else "not used"
     return {
         "verdict": findings[0][0] if findings else GOOD,
         "reasons": [reason for _, reason in findings],
         "not_checked": list(_not_checked(state, measures)),
         "motion": "head-foot" if scale.head_foot else "in-plane",
         "time": time,
+        **(
+            {}
+            if state.navigator is None
+            else {"navigator": "used" if state.navigator else "not used"}
+        ),
         **({"shared_scale": state.joined} if state.joined else {}),
         **{name: round(v, 3) if isinstance(v, float) else v for name, v in values.items()},
     }
@@ -160,6 +166,8 @@ def _not_checked(state: BreathingState, measures: Measures) -> Iterator[str]:
         yield "the period: " + (
             "no rhythm stands out" if state.timed else "there are no usable times"
         )
+    if state.navigator is False:
+        yield "the navigator: it does not follow the slices or cover them all, so it was not used"
     if state.joined == Joined.BY_BREATHS:
         yield "its state against the other stacks': they do not show the same moving anatomy"
     if state.signal and not state.signal.certain:

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from distalign.data.digests import concealed_uids
+from distalign.data.navigator import Navigator
 from distalign.data.schema import COHORT, check_name
 from distalign.data.stack import Block, Stack, check_size
 from distalign.data.subject import LONE_STACK, Subject, in_stack
@@ -32,12 +33,8 @@ def read_subject(groups: Mapping[str, InputGroup]) -> Subject:
             stacks[name and check_name(name)] = _stack(group)
     with reading():
         times = _seconds({name: group.open() for name, group in groups.items()})
-    span = None
-    if len(times) > 1:
-        span = min(map(np.nanmin, times.values())), max(map(np.nanmax, times.values()))
-    return Subject(
-        {k: replace(one, time=times.get(k), subject_span_s=span) for k, one in stacks.items()}
-    )
+        stacks = {name: replace(one, time=times.get(name)) for name, one in stacks.items()}
+    return Subject.of(stacks)
 
 
 def stack_of(dataset: xr.Dataset) -> Stack:
@@ -61,6 +58,7 @@ def _stack(group: InputGroup) -> Stack:
             valid = _variable(dataset, "valid").values == 1
         if "instance" in dataset:
             instance = concealed_uids(_variable(dataset, "instance").values)
+        navigator = _navigator(group, dataset) if "navigator" in dataset else None
     together = dataset["image"].encoding.get("preferred_chunks", {}).get("slice", 1)
     together = min(together, max(1, _BLOCK_BYTES * slices // image.nbytes))
     parts = [range(a, min(a + together, slices)) for a in range(0, slices, together)]
@@ -76,6 +74,7 @@ def _stack(group: InputGroup) -> Stack:
         dtype=image.dtype,
         affine=_affine(dataset.attrs.get("affine")),
         blocks=[Block(part, partial(_pixels, group.part(["image"], slice=part))) for part in parts],
+        navigator=navigator,
         valid=valid,
         instance=instance,
         thickness_mm=thickness if is_length else None,
@@ -85,11 +84,29 @@ def _stack(group: InputGroup) -> Stack:
     )
 
 
-def _pixels(part: InputGroup) -> np.ndarray:
+def _navigator(group: InputGroup, dataset: xr.Dataset) -> Navigator:
+    pictures = _variable(dataset, "navigator")
+    check_size((1, *pictures.shape))
+    if "navigator_place" not in dataset or pictures.dtype.kind not in "iuf":
+        raise DataError("`navigator` needs real numbers, and the variable `navigator_place`")
+    place = _variable(dataset, "navigator_place").values.astype(float)
+    if (place < 0).any() or (place > len(pictures) - 1).any():
+        raise DataError(f"`navigator_place` must be NaN, or from 0 to {len(pictures) - 1}")
+    frames, rows, cols = pictures.shape
+    affine = _affine(dataset.attrs.get("navigator_affine", dataset.attrs.get("affine")))
+    load = partial(_navigator_pixels, group.part(["navigator"]))
+    return Navigator((frames, rows, cols), pictures.dtype, affine, place, load)
+
+
+def _navigator_pixels(part: InputGroup) -> np.ndarray:
+    return _pixels(part, "navigator")[None]
+
+
+def _pixels(part: InputGroup, name: str = "image") -> np.ndarray:
     with part.reading():
         dataset = part.open()
-        pixels = loaded(dataset["image"].variable).transpose(*COHORT.variables["image"].dims).values
-    if dataset.attrs.get("complete") and "chunks" in dataset["image"].encoding:
+        pixels = loaded(dataset[name].variable).transpose(*COHORT.variables[name].dims).values
+    if dataset.attrs.get("complete") and "chunks" in dataset[name].encoding:
         check_not_filled_in(pixels)  # plain xarray may have opened it
     return pixels
 

@@ -23,6 +23,8 @@ from distalign.errors import DataError, DistalignError, UsageError, is_a
 
 # A user, a user whose password holds a slash, or a query such as a signed URL's.
 _CREDENTIALS = re.compile(r"://[^/]*@|://[^/]*:.*@|\?", re.DOTALL)
+_CONTAINER = re.compile(r"^((?:abfss?|az|wasbs?)://)[a-z0-9$-]{3,63}@")
+_BEFORE_A_DRIVE = re.compile(r"^/(?=[A-Za-z]:)")  # in file:///C:/
 _NO_CREDENTIALS = (
     "botocore.exceptions.NoCredentialsError",
     "botocore.exceptions.PartialCredentialsError",
@@ -50,7 +52,10 @@ class Group:
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute path or a URL. It holds no credentials, so it can travel in a graph."""
+    """An absolute path or a URL. It holds no credentials, so it can travel in a graph.
+
+    Its parts are separated by `/` on every system.
+    """
 
     url: str
 
@@ -59,7 +64,8 @@ class Location:
         """A user's path or URL, made to mean the same on every worker."""
         text = os.fspath(place).removeprefix("file://")
         if "://" not in text:
-            return cls(str(Path(text).expanduser().resolve()))
+            text = _BEFORE_A_DRIVE.sub("", text) if os.name == "nt" else text
+            return cls(Path(text).expanduser().resolve().as_posix())
         _check_url(text)
         return cls(text.rstrip("/"))
 
@@ -67,7 +73,7 @@ class Location:
         return self.url
 
     def __truediv__(self, name: str) -> Location:
-        return Location(f"{self.url}/{name}")
+        return Location(f"{self.url.removesuffix('/')}/{name}")
 
     @property
     def path(self) -> Path | None:
@@ -82,7 +88,7 @@ class Location:
     def parents(self) -> list[Location]:
         """The folders that hold this, innermost first."""
         if self.path:
-            return [Location(str(parent)) for parent in self.path.parents]
+            return [Location(parent.as_posix()) for parent in self.path.parents]
         protocol, _, rest = self.url.partition("://")
         parts = rest.split("/")
         inner = ("/".join(parts[:count]) for count in range(len(parts) - 1, 0, -1))
@@ -90,7 +96,8 @@ class Location:
 
     def within(self, other: Location) -> bool:
         """Whether this is `other`, or lies inside it."""
-        return f"{self}/".startswith(f"{other}/")
+        own, outer = (os.path.normcase(str(one / "")) for one in (self, other))
+        return own.startswith(outer)
 
     @contextmanager
     def _files(self) -> Iterator[tuple[fsspec.AbstractFileSystem, str]]:
@@ -261,8 +268,13 @@ def _prune(root: Path, name: str) -> None:
                 root.joinpath(*parts[:count]).rmdir()
 
 
+def without_container(url: str) -> str:
+    """Azure's `abfs://CONTAINER@ACCOUNT` has a container where other URLs have a user."""
+    return _CONTAINER.sub(r"\1", url)
+
+
 def _check_url(url: str) -> None:
-    if _CREDENTIALS.search(url):
+    if _CREDENTIALS.search(without_container(url)):
         raise UsageError(
             "a store's URL may not hold a user, a password or a query, because it is recorded "
             "and sent to workers; give credentials in the environment of each machine"

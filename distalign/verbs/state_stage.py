@@ -9,6 +9,7 @@ scale.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from dask.task_spec import TaskRef
 
@@ -16,6 +17,7 @@ from distalign.breathing.all_pairs import describe, match_batch
 from distalign.breathing.analysis import analyse
 from distalign.breathing.exclusion import left_out_beforehand
 from distalign.breathing.limits import check_stackable
+from distalign.breathing.navigator import navigated
 from distalign.breathing.review import review
 from distalign.breathing.settings import StateSettings
 from distalign.breathing.shared_scale import on_one_scale
@@ -53,4 +55,5 @@ def _add_state(graph: Graph, stack: Stack, settings: StateSettings) -> TaskRef:
         batches = 1 + min((slices * frames) ** 2 // (2 * _MATCHED_CELLS), 4 * slices)
         described = graph.add(describe, reviewed, settings)
         links = [graph.add(match_batch, described, k, batches, settings) for k in range(batches)]
-    return graph.add(breathing_state, reviewed, links, stack.header(), settings)
+    navigator = stack.navigator and graph.add(navigated, replace(stack, blocks=()), counts=True)
+    return graph.add(breathing_state, reviewed, links, stack.header(), settings, navigator)

@@ -81,6 +81,11 @@ def overall_quality(stacks: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
+def notes_of(stacks: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Those of several stacks, from their attributes."""
+    return [f"{name}: {note}" for name, one in stacks.items() for note in one["notes"]]
+
+
 def _summed_up(
     schema: Schema, record: dict[str, Any], stacks: Mapping[str, xr.Dataset]
 ) -> dict[str, Any]:
@@ -88,4 +93,5 @@ def _summed_up(
     own: dict[str, Any] = {"stacks": list(stacks), "summary": f"{len(stacks)} stacks ({each})"}
     if judged := {k: one.attrs["quality"] for k, one in stacks.items() if "quality" in one.attrs}:
         own["quality"] = overall_quality(judged)
+        own["notes"] = notes_of({name: one.attrs for name, one in stacks.items()})
     return schema.attributes(record | own, [])

@@ -28,7 +28,7 @@ FCSV = (
         "name,x,y,z\nlesion,1.5,-2,30\n",
         "\ufeffPoints of Monday\r\n\r\nZ (mm);Name;X [mm];y_mm\r\n30;lesion;1,5;\u22122\r\n;;;\r\n",
         "label\tr\ta\ts\nlesion\t-1.5\t2\t3e1",
-        'label,l,p,s,defined\n"lesion",1.5,-2,30,1\n',
+        'label,l,p,s,defined\n"lesion",1.5,-2,30,1\nunplaced,0,0,0,0\n',
         FCSV.format("LPS") + "7,1.5,-2,30,lesion\n",
         FCSV.format("0") + "7,-1.5,2,30,lesion\n",
     ],
@@ -109,8 +109,30 @@ def test_any_mask_in_any_plane_comes_back_from_a_structure_set(tmp_path_factory,
     mask, affine = np.random.default_rng(seed).random((3, 9, 8)) < share, oblique(seed)
     path, study = tmp_path_factory.mktemp("rt") / "s.dcm", Study.anonymous("a")
     write_structure_set(path, {"GTV": mask}, affine, study, "image", Label("a"))
-    (found,) = read_structure_set(path).structures(["GTV"], [np.eye(4)])
+    (found,) = read_structure_set(path).structures(["GTV"], [affine])
     index = np.c_[np.argwhere(np.ones(mask.shape))[:, ::-1], np.ones(mask.size)]
     there = np.rint(index @ (np.linalg.inv(found.affine) @ affine).T)[:, 2::-1].astype(int)
     there = there.clip(0, np.subtract(found.mask.shape, 1))
     np.testing.assert_array_equal(found.mask[tuple(there.T)], mask.ravel())
+
+
+@pytest.mark.parametrize(("planes", "filled"), [([0, 10], 2), ([0, 2, 4, 5], 6), ([3], 1)])
+def test_planes_have_their_series_thickness_and_short_gaps_are_filled(planes, filled, tmp_path):
+    mask, affine = np.zeros((11, 9, 9), bool), np.diag([2.0, 2, 4, 1])
+    mask[planes, 2:7, 2:7] = True
+    write_structure_set(
+        tmp_path / "s", {"Печень": mask}, affine, Study.anonymous("a"), "i", Label("a")
+    )
+    (found,) = read_structure_set(tmp_path / "s").structures(["Печень"], [affine])
+    assert found.mask.sum() * abs(np.linalg.det(found.affine)) == pytest.approx(
+        400 * filled, rel=0.04
+    )
+
+
+def test_a_bare_array_and_text_of_another_encoding_are_refused(tmp_path):
+    nrrd.write(str(tmp_path / "m.nrrd"), np.ones((3, 3, 3), "u1"))
+    with pytest.raises(DistalignError, match="where it lies"):
+        read_masks(tmp_path / "m.nrrd")
+    (tmp_path / "p.csv").write_text("name,x,y,z\nLäsion,1,2,3", "cp1252")
+    with pytest.raises(DistalignError, match="not UTF-8"):
+        read_points(tmp_path / "p.csv")

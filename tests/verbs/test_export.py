@@ -220,6 +220,15 @@ def test_wrong_use_is_refused(result, export, tmp_path):
             export(result, format, **options)
 
 
+def test_bins_are_a_sequence_to_a_viewer(result, export, out):
+    export(result, "dicom")
+    series = [pydicom.dcmread(path) for path in sorted(out.glob("dicom/bin-*/0002.dcm"))]
+    assert [one.NominalPercentageOfRespiratoryPhase for one in series] == [0, 20, 40, 60, 80]
+    assert [one.TemporalPositionIdentifier for one in series] == [1, 2, 3, 4, 5]
+    for times in ([one.SeriesTime for one in series], [one.AcquisitionTime for one in series]):
+        assert times == sorted(set(times))
+
+
 @needs_dciodvfy
 def test_dciodvfy_finds_no_error(result, originals, export, out):
     assert "anonymous" in export(result, "dicom").message

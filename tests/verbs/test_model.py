@@ -7,6 +7,8 @@ import xarray as xr
 from scipy.spatial.transform import Rotation
 
 import distalign
+from distalign.exports.nifti import write_nifti
+from distalign.exports.picture import Label, Picture
 from distalign.phantoms import Spikes, torso
 from distalign.verbs.model.stored import StoredModel
 
@@ -74,10 +76,16 @@ def with_second_moved(stacks, move):
     return distalign.model(subject)["a"]
 
 
-def test_a_shift_between_stacks_is_found_and_undone(two_stacks):
+def test_a_shift_between_stacks_is_found_and_undone(two_stacks, tmp_path):
     result = with_second_moved(two_stacks, np.eye(4) + np.outer([4, 0, -6, 0], [0, 0, 0, 1]))
     np.testing.assert_allclose(result["second"].attrs["shift_mm"], [-4, 0, 6], atol=0.5)
     assert result.attrs["quality"]["reasons"] == ["the patient moved by 7 mm between stacks"]
+    affine, mask = np.array(result["second"].attrs["affine"]), np.zeros((30, 64, 64), "u1")
+    mask[14:17, 34:38, 20:24] = 1
+    write_nifti(tmp_path, Picture.of("mask", Label("mask"), mask, affine))
+    track = distalign.track({"a": result}, tmp_path, mask=tmp_path / "mask.nii.gz", drawn_on=2)["a"]
+    drawn = (affine @ [21.5, 35.5, 15, 1])[:3]
+    np.testing.assert_allclose(track["bin_path"][0, 2] - drawn, [-4, 0, 6], atol=0.6)
 
 
 def test_stacks_that_no_shift_brings_together_are_not_good(two_stacks):

@@ -250,3 +250,25 @@ def test_places_that_the_model_cannot_speak_for_are_not_good(case, tmp_path):
     for selection in (model.isel(z=slice(9, None)), model.isel(slice=[1, 2])):
         with pytest.raises(distalign.DataError, match="a selection"):
             distalign.track(selection, tmp_path, points=[[0, 0, 0]])
+
+
+def test_a_mask_thinner_than_a_voxel_is_kept_and_doubted(case, tmp_path):
+    sheet = sitk.GetImageFromArray(np.ones((1, 30, 30), np.uint8))
+    layer = np.rint((case.track["midposition"].values[2] - case.affine[2, 3]) / 4) + 0.5
+    sheet.SetOrigin([*case.track["midposition"].values[:2] - 15, case.affine[2, 3] + 4 * layer])
+    sitk.WriteImage(sheet, tmp_path / "sheet.nrrd")
+    track = distalign.track(case.result.to_dataset(), tmp_path, mask=tmp_path / "sheet.nrrd")
+    assert track["volume"] > 0.9
+    assert "was drawn with 0.9 ml" in track.attrs["quality"]["reasons"][0]
+
+
+def test_marks_of_another_subject_are_refused(case, run):
+    file = pydicom.dcmread(case.files / "structures.dcm")
+    del file.ReferencedFrameOfReferenceSequence
+    file.StructureSetROISequence[0].ReferencedFrameOfReferenceUID = "1.2.3"
+    file.save_as("other.dcm")
+    line = f"track {case.store} -o t --drawn-on midposition"
+    said = run(f"{line} --mask other.dcm --originals {case.folder}/scans")[1]
+    assert "another scan or patient" in said
+    Path("p.csv").write_text(f"subject,x,y,z\n{case.name},0,0,0\nv02,0,0,0")
+    assert "'v02', which has no model" in run(f"{line} --points p.csv")[1]

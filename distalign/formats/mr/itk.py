@@ -1,10 +1,11 @@
-"""4D NRRD and MetaImage files in, through SimpleITK."""
+"""4D MetaImage files in, and the headers of any file that SimpleITK reads."""
 
 from __future__ import annotations
 
 import math
 import re
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from distalign.formats.found import BEST_GZIP_RATIO, Found, Unwanted, ascending,
 ITK_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
 HEADER_BYTES = 2**16
 DATA_FILE = re.compile(r"^(?:data ?file: |ElementDataFile\s*=\s*)(.+?)\s*$", re.MULTILINE)
-PLACED = re.compile(r"^(space: [a-z]+-|space: [RL][AP]S|(TransformMatrix|Orientation) *=)", re.M)
+PLACED = re.compile(r"^(TransformMatrix|Orientation) *=", re.MULTILINE)
 COLOUR = re.compile(r"^kinds:.*(color|complex|matrix)", re.MULTILINE)
 
 
@@ -32,12 +33,17 @@ def data_file_of(path: Path) -> Path:
 
 
 def find_itk(path: Path) -> Found:
-    """The scan in a NRRD or MetaImage file. Raises `Unwanted` if it is not a time series."""
+    """The scan in a MetaImage file. Raises `Unwanted` if it is not a time series."""
+    return find_with_header(path, _read_header)
+
+
+def find_with_header(path: Path, read: Callable[[Path, str], Stack]) -> Found:
+    """The scan of a text header, whose voxels may be in a file of their own."""
     name = path.stem.removesuffix(".seq")
     voxels = samples(data_file_of(path))
     key = digest(name, samples(path), voxels)
     origin = Origin.of_path(path, key, digest(voxels))
-    return Found.of(name, path, origin, lambda: _read_header(path, key))
+    return Found.of(name, path, origin, lambda: read(path, key))
 
 
 @dataclass(frozen=True)
@@ -112,11 +118,16 @@ class ItkHeader:
         """ITK allocates what the header claims before it reads anything."""
         needed = math.prod(self.size) * self.channels * self.dtype.itemsize
         plain = re.search(r"^(encoding: raw|CompressedData *= *False)", self.text, re.MULTILINE)
-        if data_file_of(self.path).stat().st_size * (1 if plain else BEST_GZIP_RATIO) < needed:
-            raise DataError(
-                f"its voxels are missing or cut short: its header describes {needed:,} bytes. "
-                "Copy it again"
-            )
+        check_length(self.path, needed, bool(plain))
+
+
+def check_length(path: Path, needed: int, plain: bool) -> None:
+    """Refuse a header whose data, `plain` or compressed, cannot hold so many bytes."""
+    if data_file_of(path).stat().st_size * (1 if plain else BEST_GZIP_RATIO) < needed:
+        raise DataError(
+            f"its voxels are missing or cut short: its header describes {needed:,} bytes. "
+            "Copy it again"
+        )
 
 
 def _read_header(path: Path, key: str) -> Stack:
@@ -125,7 +136,7 @@ def _read_header(path: Path, key: str) -> Stack:
     frames = channels * math.prod(size[3:])
     if len(size) < 3 or frames == 1:
         raise Unwanted("a file of one volume, where a 4D series is needed")
-    if len(size) + (channels > 1) != 4 or dtype.kind not in "iuf" or COLOUR.search(header.text):
+    if len(size) + (channels > 1) != 4 or dtype.kind not in "iuf":
         raise DataError("it does not hold one real number for each voxel and time")
     shape = (size[2], frames, size[1], size[0])
     check_size(shape)

@@ -29,7 +29,13 @@ from distalign.formats.mr.nifti_timing import frame_times
 
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 MILLIMETRES = {"meter": 1000.0, "mm": 1.0, "micron": 1e-3, "unknown": 1.0}
-NOT_MAGNITUDE = re.compile(r"_(part-(phase|real|imag)(_|$)|(ph|real|imaginary)$)")
+# As BIDS and dcm2niix name them.
+NOT_MAGNITUDE = re.compile(
+    r"_part-(phase|real|imag)(_|$)|^sub-.*_(phase(diff|\d)?|fieldmap)$"
+    r"|_(ph(Mag)?|real|imaginary|fieldmaphz)(_[te]\d+)*$"
+)
+_PHASE_TYPES = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "FIELDMAPHZ", "FIELD_MAP"}
+_FOR_EACH_VOLUME = ("EchoTime", "InversionTime", "FlipAngle", "PostLabelingDelay")
 
 
 def sidecar_of(path: Path) -> Path:
@@ -39,8 +45,6 @@ def sidecar_of(path: Path) -> Path:
 def find_nifti(path: Path) -> Found:
     """The scan in a NIfTI file. Raises `Unwanted` if it is not a magnitude time series."""
     name = _stem(path)
-    if NOT_MAGNITUDE.search(name):
-        raise Unwanted("a phase, real or imaginary image")
     sampled = samples(path)
     key = digest(name, sampled)
     origin = Origin.of_path(path, key, digest(sampled))
@@ -71,7 +75,7 @@ class _Loader:
     slices: range
 
     def __call__(self) -> np.ndarray:
-        stored = stored_voxels(self.proxy).reshape(self.proxy.shape[:4], order="F")
+        stored = stored_voxels(self.proxy).reshape((*self.proxy.shape[:3], -1), order="F")
         ordered = stored.transpose(self.axes)[:: -1 if self.backwards else 1]
         block = np.array(ordered[self.slices.start : self.slices.stop], self.dtype, order="C")
         if _is_rescaled(self.proxy):
@@ -95,13 +99,15 @@ def _read_header(path: Path, key: str) -> Stack:
     size = tuple(map(int, proxy.shape))
     if len(size) < 4 or math.prod(size[3:]) == 1:
         raise Unwanted("a NIfTI file of one volume, where a 4D series is needed")
-    if math.prod(size[4:]) != 1 or proxy.dtype.kind not in "iuf":
+    sidecar = read_sidecar(sidecar_of(path))
+    _check_kind(path, sidecar, header)
+    # ITK puts a series on the fifth axis, as the components of one volume.
+    if math.prod(size[3:]) != max(size[3:]) or proxy.dtype.kind not in "iuf":
         raise DataError(f"it holds {proxy.dtype} of shape {size}; save real numbers in 4D")
 
-    sidecar = read_sidecar(sidecar_of(path))
     through, notes = _slice_axis(header, sidecar)
     col, row = (axis for axis in range(3) if axis != through)
-    shape = (size[through], size[3], size[row], size[col])
+    shape = (size[through], max(size[3:]), size[row], size[col])
     check_size(shape)
     check_length(path, proxy)
 
@@ -114,6 +120,7 @@ def _read_header(path: Path, key: str) -> Stack:
     if backwards and time is not None:
         time = time[::-1].copy()
 
+    thickness = sidecar.get("SliceThickness")
     dtype = np.dtype("float32") if _is_rescaled(proxy) else proxy.dtype.newbyteorder("=")
     loader = partial(_Loader, proxy, dtype, (through, 3, row, col), backwards)
     # One slice can be read alone only if it lies in runs of an uncompressed file.
@@ -126,10 +133,40 @@ def _read_header(path: Path, key: str) -> Stack:
         blocks=[Block(run, loader(run)) for run in runs],
         valid=np.ones(shape[:2], bool),
         time=time,
+        thickness_mm=thickness
+        if isinstance(thickness, int | float) and 0 < thickness < np.inf
+        else None,
         notes=(*notes, time_note),
         fingerprint=digest(key, stamp(path), sidecar),
         touched=last_change(path),
     )
+
+
+def _check_kind(path: Path, sidecar: dict[str, Any], header: nib.Nifti1Header) -> None:
+    """It must hold one kind of magnitude image. The sidecar's word outweighs the file's name."""
+    stated = sidecar.get("ImageType", [])
+    words = stated if isinstance(stated, list) else str(stated).split("\\")
+    types = {str(one).upper() for one in (*words[2:], sidecar.get("ComplexImageComponent"))}
+    named_so = NOT_MAGNITUDE.search(_stem(path)) and types.isdisjoint({"M", "MAGNITUDE"})
+    if named_so or types & _PHASE_TYPES:
+        raise Unwanted("a phase, real or imaginary image")
+    if header.get_intent()[0] == "displacement vector":
+        raise Unwanted("a displacement field")
+    varying = [
+        key
+        for key in _FOR_EACH_VOLUME
+        if isinstance(own := sidecar.get(key), list) and len(set(map(str, own))) > 1
+    ]
+    for suffix, name in ((".bval", "b-value"), (".bvec", "diffusion direction")):
+        if (table := sidecar_of(path).with_suffix(suffix)).is_file():
+            rows = table.read_text("latin-1").splitlines()
+            rows = [" ".join(rows)] if suffix == ".bval" else rows
+            varying += [name] * any(len(set(row.split())) > 1 for row in rows)
+    if varying:
+        raise DataError(
+            f"its volumes differ in {varying[0]}, so they are not one series in time: "
+            "save each kind as a file of its own"
+        )
 
 
 def check_length(path: Path, proxy: ArrayProxy) -> None:

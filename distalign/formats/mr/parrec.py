@@ -16,9 +16,17 @@ from distalign.data.stack import Block, Stack, check_size
 from distalign.errors import DataError
 from distalign.formats.found import Found, Unwanted, ascending, samples, stamp
 from distalign.formats.mr.gaps import missing_notes
+from distalign.formats.mr.scaling import on_one_scale
 
 MAGNITUDE = 0
 SAME_PLACE_MM = 0.1
+_KINDS = {
+    "diffusion_b_factor": "b-value",
+    "diffusion": "diffusion direction",
+    "label type": "spin label",
+    "Inversion delay": "inversion time",
+    "image_flip_angle": "flip angle",
+}
 
 
 def find_parrec(path: Path) -> Found:
@@ -61,6 +69,8 @@ def _read_header(path: Path, rec: Path, key: str) -> Stack:
             stated, every = parse_PAR_header(file)
             # nibabel makes a set of as many slices as the file claims.
             check_size((max(stated["max_slices"], 1), 1, 1, 1))
+            # It cannot place slices whose gap cancels their thickness. Their own places do that.
+            every["slice gap"][every["slice gap"] + every["slice thickness"] <= 0] = 0
             header = PARRECHeader(stated, every, permit_truncated=True)
         affine = LPS_TO_RAS @ header.get_affine()
     except DataError:
@@ -77,14 +87,19 @@ def _read_header(path: Path, rec: Path, key: str) -> Stack:
     if len(images) < len(every):
         notes.append(f"{len(every) - len(images)} images of other kinds or echoes are left out.")
 
+    for field, name in _KINDS.items():
+        if field in (images.dtype.names or ()) and len(np.unique(images[field], axis=0)) > 1:
+            raise DataError(f"its images differ in {name}, so they are not one series in time")
+
     moments = np.column_stack([images["dynamic scan number"], images["cardiac phase number"]])
     frame = np.unique(moments, axis=0, return_inverse=True)[1].ravel()
     number = images["slice number"] - 1
     cols, rows, slices = map(int, header.get_data_shape()[:3])
     shape = (slices, int(frame.max()) + 1, rows, cols)
     check_size(shape)
-    _check_stack(images, affine, slices, stated["max_slices"])
-    affine, backwards = ascending(affine, slices, notes)
+    affine, backwards = ascending(
+        _placed(images, affine, shape, stated["max_slices"]), slices, notes
+    )
     number = slices - 1 - number if backwards else number
     valid = np.zeros(shape[:2], bool)
     valid[number, frame] = True
@@ -100,12 +115,10 @@ def _read_header(path: Path, rec: Path, key: str) -> Stack:
     needed = (int(every["index in REC file"].max()) + 1) * rows * cols * stored.itemsize
     if rec.stat().st_size < needed:
         raise DataError(f"{rec.name} is cut short: {needed:,} bytes are needed. Copy it again")
-    slope, intercept = images["rescale slope"], images["rescale intercept"]
-    dtype = stored
-    if (slope != 1).any() or intercept.any():
-        dtype = np.dtype("float32")
-        notes.append("Values are rescaled by each frame's own slope and intercept.")
-    table = np.rec.fromarrays([frame, images["index in REC file"], slope, intercept])
+    scales = (images[name] for name in ("rescale slope", "rescale intercept", "scale slope"))
+    rescales, scaling = on_one_scale(*scales)
+    dtype = np.dtype("float32") if scaling else stored
+    table = np.rec.fromarrays([frame, images["index in REC file"], *rescales.T])
     return Stack(
         shape=shape,
         dtype=dtype,
@@ -117,21 +130,39 @@ def _read_header(path: Path, rec: Path, key: str) -> Stack:
             for n in range(slices)
         ],
         valid=valid,
-        notes=tuple(notes),
+        thickness_mm=abs(float(images["slice thickness"][0])) or None,
+        notes=(*notes, *scaling),
         fingerprint=digest(key, stamp(path), stamp(rec)),
         touched=last_change(path, rec),
     )
 
 
-def _check_stack(images: np.ndarray, affine: np.ndarray, slices: int, stated: int) -> None:
-    """nibabel's affine assumes one whole, evenly spaced stack, so that is checked."""
-    numbers, centres = images["slice number"], images["image offcentre"]
-    if slices != stated or set(numbers) != set(range(1, slices + 1)):
+def _placed(
+    images: np.ndarray, nominal: np.ndarray, shape: tuple[int, ...], stated: int
+) -> np.ndarray:
+    """The affine that puts each slice where it says that it lies.
+
+    nibabel's `nominal` one follows the general fields, which may disagree with the slices'.
+    """
+    numbers, slices = images["slice number"] - 1, shape[0]
+    if slices != stated or set(numbers) != set(range(slices)):
         raise DataError(f"it holds {len(set(numbers))} of {stated} slices: export it again")
-    expected = (numbers - 1) * np.linalg.norm(affine[:3, 2])
-    off = np.abs(np.linalg.norm(centres - centres[numbers.argmin()], axis=1) - expected)
-    if off.max() > 2 * SAME_PLACE_MM or np.ptp(images["image angulation"], axis=0).max() > 0.05:
-        raise DataError(
-            "its slices are not one parallel, evenly spaced stack, and are never respaced: "
-            "export each stack alone, or as DICOM"
-        )
+    middle = nominal[:3, :2] @ ((shape[3] - 1) / 2, (shape[2] - 1) / 2)
+    corners = images["image offcentre"][:, [2, 0, 1]] - middle  # from (ap, fh, rl)
+
+    def fits(affine: np.ndarray) -> bool:
+        off = affine[:3, 3] + np.outer(numbers, affine[:3, 2]) - corners
+        return bool(np.linalg.norm(off, axis=1).max() <= 2 * SAME_PLACE_MM)
+
+    own, normal = nominal.copy(), np.cross(nominal[:3, 0], nominal[:3, 1])
+    first, last = corners[numbers.argmin()], corners[numbers.argmax()]
+    alone = normal / np.linalg.norm(normal) * images["slice thickness"][0]
+    own[:3, 2:] = np.c_[(last - first) / (slices - 1) if slices > 1 else alone, first]
+    parallel = np.ptp(images["image angulation"], axis=0).max() <= 0.05
+    for affine in (nominal, own):  # the first has more digits
+        if parallel and fits(affine) and abs(np.linalg.det(affine)) > 1e-9:
+            return affine
+    raise DataError(
+        "its slices are not one parallel, evenly spaced stack, and are never respaced: "
+        "export each stack alone, or as DICOM"
+    )

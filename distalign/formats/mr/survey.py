@@ -18,12 +18,19 @@ from distalign.formats.listing import batches, unreadable
 from distalign.formats.mr.dicom.assembly import find_scans
 from distalign.formats.mr.dicom.headers import Frame, read_frames
 from distalign.formats.mr.dicom.selection import grouped
-from distalign.formats.mr.itk import ITK_SUFFIXES, find_itk
+from distalign.formats.mr.itk import find_itk
 from distalign.formats.mr.nifti import NIFTI_SUFFIXES, find_nifti
+from distalign.formats.mr.nrrd import NRRD_SUFFIXES, find_nrrd
 from distalign.formats.mr.parrec import find_parrec
+from distalign.formats.mr.slice_files import joined_slices
 
 REASONS_SHOWN = 8
-READERS = {NIFTI_SUFFIXES: find_nifti, ITK_SUFFIXES: find_itk, (".par",): find_parrec}
+READERS = {
+    NIFTI_SUFFIXES: find_nifti,
+    NRRD_SUFFIXES: find_nrrd,
+    (".mha", ".mhd"): find_itk,
+    (".par",): find_parrec,
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class _Part:
 
     found: list[Found] = field(default_factory=list)
     studies: dict[str, Packed[list[Frame]]] = field(default_factory=dict)
+    lone: dict[str, Path] = field(default_factory=dict)  # the folder of each study of one image
     damaged: list[LeftOut] = field(default_factory=list)
     unwanted: list[LeftOut] = field(default_factory=list)
 
@@ -60,6 +68,7 @@ def survey(
     exported: list[LeftOut] = []
     found: dict[str, Found] = {}
     studies: dict[str, list[Packed[list[Frame]]]] = defaultdict(list)
+    lone: dict[str, Path] = {}
     for part in spread(_read, batches(sources, damaged, exported)):
         damaged += part.damaged
         unwanted += part.unwanted
@@ -73,8 +82,14 @@ def survey(
                 unwanted.append(LeftOut(one.where, "a copy of another file"))
         for study, frames in part.studies.items():
             studies[study].append(frames)
+        lone |= part.lone
 
-    scans = list(found.values())
+    # Some anonymisers renew the study's UID file by file.
+    alone = (study for study in lone if len(studies[study]) == 1)
+    for first_study, *others_there in grouped(alone, lone.__getitem__):
+        if len(others_there) > 1:
+            studies[first_study] += [studies.pop(study)[0] for study in others_there]
+    scans = joined_slices(list(found.values()))
     assemble = partial(_assemble, [entry.path for entry in damaged])
     for part in spread(assemble, (studies.pop(study) for study in list(studies))):
         scans += part.found
@@ -120,13 +135,18 @@ def _read(files: list[Path]) -> _Part:
             part.unwanted.append(LeftOut(file, str(reason)))
         except OSError as error:
             part.damaged.append(unreadable(error, file))
-    part.studies.update({own[0].study: Packed(own) for own in grouped(frames, lambda f: f.study)})
+    for own in grouped(frames, lambda frame: frame.study):
+        part.studies[own[0].study] = Packed(own)
+        if len(own) == 1:
+            part.lone[own[0].study] = own[0].path.parent
     part.unwanted[:] = _merged(part.unwanted)
     return part
 
 
 def _assemble(damaged: list[Path], study: list[Packed[list[Frame]]]) -> _Part:
     frames = sorted((frame for part in study for frame in part.open()), key=lambda f: f.path)
+    if len({frame.study for frame in frames}) > 1:
+        frames = [replace(frame, study=frames[0].study) for frame in frames]
     scans, unused = find_scans(frames, damaged)
     return _Part(found=scans, unwanted=_merged(list(dict.fromkeys(unused))))
 

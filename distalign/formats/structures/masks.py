@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,10 @@ import numpy as np
 
 from distalign.data.structure import MOST_MASK_VOXELS, MOST_MASKS, Structure
 from distalign.errors import DataError
+from distalign.formats.mr.itk import header_text
 
 SUFFIXES = (".seg.nrrd", ".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
+_PLACED = re.compile(r"^(space directions:|(Offset|Origin|Position) *=)", re.MULTILINE)
 
 
 def stem_of(path: Path) -> str:
@@ -37,7 +40,11 @@ def read_masks(path: Path) -> list[Structure]:
     except RuntimeError as error:
         raise DataError(f"cannot read {path}: {str(error).strip().splitlines()[-1]}") from error
     fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    if fields.get("qform_code") == fields.get("sform_code") == "0":
+    if "qform_code" in fields:
+        placed = {fields["qform_code"], fields["sform_code"]} != {"0"}
+    else:
+        placed = bool(_PLACED.search(header_text(path)))
+    if not placed:
         raise DataError(f"{path} does not say where it lies; save it with its image's geometry")
     affine = np.eye(4)
     affine[:3, :3] = (np.reshape(image.GetDirection(), (len(size),) * 2) * image.GetSpacing())[

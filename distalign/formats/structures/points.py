@@ -11,12 +11,13 @@ from distalign.data.geometry import LPS_TO_RAS
 from distalign.data.structure import MOST_POINTS, Structure
 from distalign.errors import DataError, UsageError
 from distalign.formats.tables.numbers import numbers_in
-from distalign.formats.tables.text import MissingHeaderError, plain_text, read_table
+from distalign.formats.tables.text import MissingHeaderError, has_spilt_over, plain_text, read_table
 
 _MOST_BYTES = 2**24
 _AXES = ("xyz", "lps", "ras")
 _NAMES = ("name", "label", "structure", "point", "id")
 _DECORATION = re.compile(r"^#\s*(columns\s*=\s*)?|[\s_]*[(\[]?mm[)\]]?$")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _SAYS_RAS = re.compile(rb"^#\s*CoordinateSystem\s*=\s*(RAS|0)\b", re.IGNORECASE | re.MULTILINE)
 
 
@@ -25,17 +26,21 @@ def read_points(path: Path) -> dict[str | None, list[Structure]]:
     if path.stat().st_size > _MOST_BYTES:
         raise UsageError(f"{path} is past the limit of {_MOST_BYTES >> 20} MiB for points")
     axes, rows = _rows(path)
+    rows = {line: row for line, row in rows.items() if row.get("defined") != "0"}  # 3D Slicer's
+    if any(_UNDECODED.search(cell) for row in rows.values() for cell in row.values()):
+        raise UsageError(f"{path} is not UTF-8 text; save it as CSV UTF-8")
     if not rows:
         raise UsageError(f"{path} has a header, but no points")
     cells = [[row[axis].replace("\N{MINUS SIGN}", "-") for axis in axes] for row in rows.values()]
     places = numbers_in(path, list(rows), cells, ";").reshape(-1, 3)
     if axes == "ras" or _SAYS_RAS.search(path.read_bytes()):
         places = places @ LPS_TO_RAS[:3, :3]
+    lines = path.read_text("utf-8-sig", "replace").split("\n")
     found: dict[str | None, list[Structure]] = {}
     for (line, row), place, given in zip(rows.items(), places, cells, strict=True):
         if not np.isfinite(place).all():
             raise DataError(f"{path}, line {line}: {', '.join(given)!r} is not three numbers")
-        if list(row)[-1] == "" and row[""].isdigit() and "." not in "".join(given):
+        if "." not in "".join(given) and has_spilt_over(lines[line - 1], len(row)):
             raise DataError(
                 f"{path}, line {line}: it has more cells than the header; are its commas decimal?"
             )

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from distalign.data.structure import Structure
 from distalign.errors import DataError
+from distalign.formats.files import naming
 
 _PIXEL_MM, _MOST_PIXELS = 0.5, 20_000_000  # of the mask; it is coarser if it would have more
 _SAME_PLANE_MM, _MOST_EXTENT_MM, _PARALLEL = 0.2, 2000, 0.999
+_WIDEST_STEP_MM = 12.5  # between outlines of one thing
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,24 @@ class StructureSet:
     study: str
     series: frozenset[str]
     frame_of_reference: str
+    patient: str = field(repr=False)  # its ID
 
     def structures(self, names: Collection[str], grids: Sequence[np.ndarray]) -> list[Structure]:
-        """A region in one plane is as thick as a slice of the first of these affines that fits."""
-        try:
-            return [_structure(name, self.contours[name], grids) for name in names]
-        except DataError as error:
-            raise DataError(f"{self.path}: {error}") from error
+        """`grids` are the affines of the series that they may have been drawn on."""
+        found = []
+        with naming(self.path):
+            for name in names:
+                own = self.contours[name]
+                if (
+                    not np.isfinite(every := np.concatenate(own)).all()
+                    or np.ptp(every, axis=0).max() > _MOST_EXTENT_MM
+                ):
+                    raise DataError(f"{name!r} is past the limit of {_MOST_EXTENT_MM:,} mm across")
+                if len(every) == len(own):
+                    found += [Structure.point(name, point) for point in every]
+                else:
+                    found.append(_structure(name, own, grids))
+        return found
 
 
 def read_structure_set(path: Path) -> StructureSet:
@@ -62,6 +76,7 @@ def read_structure_set(path: Path) -> StructureSet:
                 for one in study.get("RTReferencedSeriesSequence", ())
             )
             study = str(file.get("StudyInstanceUID", ""))
+            patient = str(file.get("PatientID", ""))
             frame = str(file.StructureSetROISequence[0].get("ReferencedFrameOfReferenceUID", ""))
         except Exception as error:  # pydicom has no one class for damage
             raise DataError(
@@ -69,15 +84,11 @@ def read_structure_set(path: Path) -> StructureSet:
             ) from error
     if not contours:
         raise DataError(f"{path} has no closed contours or points")
-    return StructureSet(path, contours, study, series, frame)
+    return StructureSet(path, contours, study, series, frame, patient)
 
 
 def _structure(name: str, contours: list[np.ndarray], grids: Sequence[np.ndarray]) -> Structure:
     points = np.concatenate(contours)
-    if not np.isfinite(points).all() or np.ptp(points, axis=0).max() > _MOST_EXTENT_MM:
-        raise DataError(f"{name!r} is past the limit of {_MOST_EXTENT_MM:,} mm across")
-    if len(points) == 1:
-        return Structure.point(name, points[0])
     axes = _axes(name, contours)
     flat = [own @ axes.T for own in contours if len(own) > 2]
     if max(np.ptp(own[:, 2]) for own in flat) > 2 * _SAME_PLANE_MM:
@@ -93,6 +104,7 @@ def _structure(name: str, contours: list[np.ndarray], grids: Sequence[np.ndarray
         mask[plane] ^= _filled(
             (own[:, :2] - low) / pixel - 0.5, mask.shape[1:]
         )  # inner ones are holes
+    _bridge(mask, step)
     if not mask.any():
         raise DataError(f"the contours of {name!r} enclose nothing")
     affine = np.eye(4)
@@ -115,11 +127,27 @@ def _axes(name: str, contours: list[np.ndarray]) -> np.ndarray:
 
 
 def _step_mm(heights: np.ndarray, normal: np.ndarray, grids: Sequence[np.ndarray]) -> float:
+    """That of a series whose planes the contours lie in, or else their own."""
     gaps = np.diff(np.sort(heights))
-    if len(gaps := gaps[gaps > _SAME_PLANE_MM]):
+    gaps = gaps[gaps > _SAME_PLANE_MM]
+    for across in (own[:3, 2] for own in grids):
+        step = float(abs(across @ normal))
+        parallel = step > _PARALLEL * np.linalg.norm(across)
+        if parallel and np.allclose(gaps, step * np.rint(gaps / step), 0, _SAME_PLANE_MM):
+            return step
+    if len(gaps) and gaps.min() <= _WIDEST_STEP_MM:
         return float(gaps.sum() / np.rint(gaps / gaps.min()).sum())
-    steps = [(np.linalg.norm(own[:3, 2]), abs(own[:3, 2] @ normal)) for own in grids]
-    return float(next((along for whole, along in steps if along > _PARALLEL * whole), steps[0][0]))
+    raise DataError(
+        "a region's planes do not show how thick it is; draw it on a series of the model"
+    )
+
+
+def _bridge(mask: np.ndarray, step: float) -> None:
+    """Fill the few planes that were skipped between two outlines of one thing."""
+    for below, above in pairwise(np.flatnonzero(mask.any(axis=(1, 2))).tolist()):
+        if (above - below) * step <= _WIDEST_STEP_MM and (mask[below] & mask[above]).any():
+            mask[below + 1 : (below + above) // 2 + 1] |= mask[below]
+            mask[(below + above + 1) // 2 : above] |= mask[above]
 
 
 def _filled(corners: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Callable, Iterable, Sequence
-from itertools import zip_longest
 from pathlib import Path
 
 from distalign.errors import UsageError
@@ -24,7 +23,7 @@ def read_table(
     """The rows under the header that has these columns, by line number, with lower-case keys.
 
     The header decides the delimiter, so decimal commas below it cannot mislead. `key` takes
-    whatever else does not matter from a column's name. Cells under no name have the key "".
+    whatever else does not matter from a column's name.
     """
     try:
         text = path.read_text("utf-8-sig", "surrogateescape")
@@ -35,7 +34,7 @@ def read_table(
                 header = [key(cell.casefold()) for cell in row]
                 if set(columns) <= set(header):
                     return {
-                        line: dict(zip_longest(header, cells, fillvalue=""))
+                        line: dict(zip(header, cells + [""] * len(header), strict=False))
                         for line, cells in rows
                         if any(cells) and [key(cell.casefold()) for cell in cells] != header
                     }
@@ -44,6 +43,12 @@ def read_table(
     raise MissingHeaderError(
         f"{path} needs a header row with {' and '.join(columns)}, saved as UTF-8 CSV"
     )
+
+
+def has_spilt_over(line: str, columns: int) -> bool:
+    """Whether unquoted decimal commas between commas have shifted a line's later values."""
+    commas_only = not any(mark in line for mark in DELIMITERS if mark != ",")
+    return commas_only and any(map(str.strip, next(csv.reader([line]))[columns:]))
 
 
 def write_text_table(path: Path, rows: Iterable[Sequence[str]]) -> None:

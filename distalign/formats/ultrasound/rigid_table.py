@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import math
 import re
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from distalign.errors import DataError, UsageError
-from distalign.formats.tables.text import DELIMITERS, plain_text, read_table
+from distalign.formats.tables.text import has_spilt_over, plain_text, read_table
 from distalign.formats.ultrasound.images import image_name
 
 _FILE_COLUMNS = ("filename", "file name", "file_name", "name", "path", "image", "volume")
@@ -70,9 +69,7 @@ def _read(path: Path) -> tuple[str, dict[int, dict[str, str]]]:
 
 
 def _check_width(text: str, columns: int) -> None:
-    """Unquoted decimal commas between commas would shift every later value."""
-    commas_only = not any(mark in text for mark in DELIMITERS if mark != ",")
-    if commas_only and any(map(str.strip, next(csv.reader([text]))[columns:])):
+    if has_spilt_over(text, columns):
         raise ValueError("it has more values than the header has names: use decimal points")
 
 

@@ -34,6 +34,7 @@ _FIELD = re.compile(r"Seq_Frame(\d+)_(.+)")
 _TRANSFORM = re.compile(r"(.+?)To([A-Z].*)Transform")
 _ORIENTATION = re.compile(r"[MU][FN][AD]?")
 _MOST_FRAMES = 100_000  # in a file, skipped ones included: an hour of video
+_RIGID = 1e-3
 _RIM = 3  # pixels at the sector's edge, which video capture and compression blend with the outside
 
 Fields = dict[int, dict[str, str]]  # by frame
@@ -59,6 +60,8 @@ def open_sweep(path: Path, calibration: Path | None, spacing: float | None) -> P
             )
         frames, poses, notes = _poses(_fields(header.fields, count), setup)
         check_grid(len(frames), size[:2])
+        poses = _in_mm(poses, np.linalg.norm(header.affine[:2, :2], axis=0), notes)
+        _check_moving(poses, size)
         box = _clip_box(setup, size)
         poses[:, :, 3] += poses[:, :, :2] @ (box[1].start, box[0].start)
         shape = [side.stop - side.start for side in box]
@@ -147,13 +150,16 @@ def _poses(fields: Fields, setup: Calibration) -> tuple[list[int], np.ndarray, l
         return matrix_of(frame.get(tracked[link], "") if valid else "")
 
     poses = np.tile(np.eye(4), (len(fields), 1, 1))
-    usable = np.array([frame.get("ImageStatus", "OK").upper() == "OK" for frame in fields.values()])
+    # PLUS's NRRD writer has its own name for an image's status.
+    statuses = (frame.get("ImageStatus", frame.get("Status", "OK")) for frame in fields.values())
+    usable, tracks = np.array([status.upper() == "OK" for status in statuses]), []
     for link, inverted in route:
         matrices = np.array([step(link, frame) for frame in fields.values()])
         usable &= np.isfinite(matrices).all((1, 2))
         if not usable.any():
             raise DataError(f"no frame has both a valid image and a valid {'To'.join(link)}")
         matrices[~usable] = np.eye(4)
+        tracks.append(matrices)
         poses = (np.linalg.inv(matrices) if inverted else matrices) @ poses
     # The frames' names are the user's own words, so notes give only PLUS's standard ones.
     last = route[-1][0][0 if route[-1][1] else 1]
@@ -161,7 +167,39 @@ def _poses(fields: Fields, setup: Calibration) -> tuple[list[int], np.ndarray, l
     notes = [f"Positions are in mm in the {end} frame, not in the patient's coordinates."]
     if skipped := int((~usable).sum()):
         notes.append(f"{skipped} of {len(usable)} frames are skipped: invalid pose or image.")
-    return np.flatnonzero(usable).tolist(), poses[usable], notes
+    frames = np.flatnonzero(usable)
+    # A tracker that has lost the probe repeats its last pose. Other markers may really be still.
+    moves = max((np.diff(own[frames], axis=0).any(axis=(1, 2)) for own in tracks), key=np.sum)
+    if len(frames) > 1 and not moves.any():
+        raise DataError(
+            f"all its {len(frames)} frames have the same pose: was the tracker running?"
+        )
+    if frozen := int((~moves).sum()):
+        notes.append(f"{frozen} frames are skipped: each has the same pose as the one before it.")
+    frames = frames[np.r_[True, moves]]
+    return frames.tolist(), poses[frames], notes
+
+
+def _in_mm(poses: np.ndarray, stated: np.ndarray, notes: list[str]) -> np.ndarray:
+    """The pixel size is the calibration's, or if that is rigid the (col, row) one stated."""
+    calibrated = np.linalg.norm(poses[0, :3, :2], axis=0)
+    if not np.allclose(calibrated, 1, atol=_RIGID):
+        if not (np.allclose(stated, 1) or np.allclose(stated, calibrated, _RIGID)):
+            notes.append("The pixel size is the calibration's; the file's ElementSpacing differs.")
+        return poses
+    size = " x ".join(f"{mm:g}" for mm in stated)
+    notes.append(f"No transform has a pixel size, so it is the file's ElementSpacing: {size} mm.")
+    return poses * np.r_[stated, 1, 1]
+
+
+def _check_moving(poses: np.ndarray, size: tuple[int, ...]) -> None:
+    places = np.array([corners([size[1], size[0]], pose) for pose in poses])
+    travel = np.linalg.norm(np.ptp(places, axis=0), axis=-1).max()
+    if len(poses) > 1 and travel < np.linalg.norm(poses[0, :3, :2], axis=0).min():
+        raise DataError(
+            f"its frames all land in one place, within {travel:.2g} mm: the poses may be in "
+            "metres, or of a marker that is not on the probe"
+        )
 
 
 def _clip_box(setup: Calibration, size: tuple[int, ...]) -> tuple[slice, slice]:

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
+import xarray as xr
 
 from distalign.data.digests import checksum
 from distalign.data.schema import COHORT, placeholder
-from distalign.data.stack import Stack
+from distalign.data.stack import Block, Stack
 from distalign.data.subject import Subject
 from distalign.engine.names import named
 from distalign.engine.outcome import Listener, Outcome
@@ -69,13 +70,23 @@ def _plan(job: Job[Subject]) -> None:
         ready = graph.add(_prepare, job.writer.of_stack(name), stack.header())
         for number, pixels in graph.each_slice(stack, after=ready):
             sums.append(graph.add(_import_slice, ready, number, pixels, counts=True))
+        if block := stack.navigator_block:
+            sums.append(graph.add(_import_navigator, ready, block))
     headers = {name: stack.header() for name, stack in stacks.items()}
     graph.add(_finish, job.writer, job.record, headers, sums)
 
 
 def _prepare(writer: SubjectWriter, stack: Stack) -> SubjectWriter:
     writer.reserve("image", stack.shape, stack.dtype)
+    if own := stack.navigator:
+        writer.reserve("navigator", own.shape, own.dtype)
     return writer
+
+
+def _import_navigator(writer: SubjectWriter, block: Block) -> int:
+    (pixels,) = block.load()
+    writer.fill("navigator", (slice(None),), pixels)
+    return checksum(pixels)
 
 
 def _import_slice(writer: SubjectWriter, number: int, pixels: np.ndarray) -> int:
@@ -86,11 +97,16 @@ def _import_slice(writer: SubjectWriter, number: int, pixels: np.ndarray) -> int
 def _finish(
     writer: SubjectWriter, record: Record, stacks: Mapping[str, Stack], sums: list[int]
 ) -> Outcome:
-    datasets = {
-        name: COHORT.dataset(
-            {"image": placeholder(stack.shape, stack.dtype), **stack.frame_variables()},
-            stack.attributes() | {"summary": _described(stack)},
-        )
-        for name, stack in stacks.items()
-    }
-    return subject_outcome(COHORT, record.attributes([sums]), datasets, writer, ("image",))
+    datasets = {name: _dataset(stack) for name, stack in stacks.items()}
+    return subject_outcome(
+        COHORT, record.attributes([sums]), datasets, writer, ("image", "navigator")
+    )
+
+
+def _dataset(stack: Stack) -> xr.Dataset:
+    variables = {"image": placeholder(stack.shape, stack.dtype), **stack.frame_variables()}
+    attributes = stack.attributes() | {"summary": _described(stack)}
+    if own := stack.navigator:
+        variables |= {"navigator": placeholder(own.shape, own.dtype), "navigator_place": own.place}
+        attributes["navigator_affine"] = own.affine.tolist()
+    return COHORT.dataset(variables, attributes)

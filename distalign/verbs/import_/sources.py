@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from distalign.data.schema import COHORT
 from distalign.data.subject import LONE_STACK, Subject
 from distalign.engine.outcome import Listener
@@ -60,7 +62,11 @@ def _in_scanner_files(
 
 
 def _assembled(found: Found, order: str | None = None, interval: float | None = None) -> Subject:
-    stack = found.scan
-    if isinstance(stack, DataError):
-        raise stack
-    return Subject({LONE_STACK: with_stated_times(stack, order, interval)})
+    scan = found.scan
+    if isinstance(scan, DataError):
+        raise scan
+    stacks = dict(scan.stacks) if isinstance(scan, Subject) else {LONE_STACK: scan}
+    for name, stack in stacks.items():
+        ends = [np.nanmax(own.time) for own in stacks.values() if own.time is not None]
+        stacks[name] = with_stated_times(stack, order, interval, max(ends, default=None))
+    return Subject.of(stacks)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +31,7 @@ class _State:
     name: str  # of its files
     title: str
     coefficients: np.ndarray
+    phase: float | None = None
 
 
 class Modelled(Content):
@@ -109,16 +110,18 @@ class Modelled(Content):
 
     def _sequences(self, times: Sequence[float]) -> dict[str, list[_State]]:
         model = self.model
-        bins = list(map(_State, bin_names(model), model.bin_titles, model.bins))
+        bins = list(map(_State, bin_names(model), model.bin_titles, model.bins, model.bin_phases))
         rounded = dict.fromkeys(round(time, 3) for time in times)
         instants = [_State(f"instant-{t:08.3f}s", f"at {t:g} s", model.at(t)) for t in rounded]
         return {"bins": bins} | ({"instants": instants} if instants else {})
 
     def _rendered(self, name: str, states: Sequence[_State], stack: str | None) -> Picture:
-        """In a stack's grid, the image is seen through its slice profile."""
+        """In a stack's grid, the image has its posture and its slice profile."""
         model = self.model
         image, shape, affine = model.midposition, model.grid.shape, model.grid.affine
+        stated = affine
         if stack is not None:
+            stated = np.array(model.stacks[stack].attrs["affine"])
             header = model.acquired(stack)
             image = through_profile(image, profile_kernel(header, model.grid.spacing))
             shape, affine = (header.shape[0], *header.shape[2:]), header.affine
@@ -128,10 +131,13 @@ class Modelled(Content):
                 deformation = Deformation.of(model.motion, state.coefficients)
                 yield deformation.rendered(model.grid, image, shape, affine)[None]
 
-        items = tuple((in_grid(stack, one.name), self.label(one.title)) for one in states)
+        items = tuple(
+            (in_grid(stack, one.name), replace(self.label(one.title), phase=one.phase))
+            for one in states
+        )
         label = self.label(f"{len(states)} {name}")
         return Picture(
-            in_grid(stack, name), label, (len(states), *shape), _FLOAT, affine, runs, items
+            in_grid(stack, name), label, (len(states), *shape), _FLOAT, stated, runs, items
         )
 
 

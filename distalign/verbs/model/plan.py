@@ -99,7 +99,7 @@ def _by_slice(
     signals: Sequence[np.ndarray], place: int, states: Sequence[BreathingState]
 ) -> list[SliceSignals]:
     """All that the slices' tasks need, so that the whole state does not travel to each."""
-    return list(zip(signals[place], states[place].checksums, strict=True))
+    return list(zip(signals[place], states[place].checksums, strict=False))
 
 
 def _shots(pixels: np.ndarray, number: int, stack: Stack, known: list[SliceSignals]) -> Shots:

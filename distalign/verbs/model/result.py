@@ -23,7 +23,7 @@ from distalign.store.writing import SubjectWriter
 from distalign.verbs.model.preview import preview
 from distalign.verbs.model.quality import assess
 from distalign.verbs.model.schema import MODELS, OF_THE_STATE
-from distalign.verbs.subject_result import overall_quality
+from distalign.verbs.subject_result import notes_of, overall_quality
 
 
 def outcome_of(
@@ -53,7 +53,9 @@ def outcome_of(
     qualities = {name: own["quality"] for name, own in attributes.items()}
     pictures, side_mm = preview(model)
     size = " x ".join(map(str, model.grid.shape[::-1]))
-    whole = attributes.pop(LONE_STACK, known | {"stacks": list(stacks), "notes": []}) | {
+    whole = attributes.pop(
+        LONE_STACK, known | {"stacks": list(stacks), "notes": notes_of(attributes)}
+    ) | {
         "quality": assess(
             model, qualities.get(LONE_STACK) or overall_quality(qualities), stacks.values()
         ),

@@ -14,7 +14,7 @@ from distalign.errors import DataError
 from distalign.exports.content import values_of
 from distalign.modelling.forward import Motion, ends_of_a_breath
 from distalign.modelling.grid import Grid
-from distalign.stacking.bins import bin_titles
+from distalign.stacking.bins import bin_phases, bin_title
 from distalign.store.members import Member
 from distalign.verbs.model.schema import MODELS
 
@@ -59,9 +59,13 @@ class StoredModel:
         return variable_of(self.whole, "bin_coefficient")
 
     @cached_property
-    def bin_titles(self) -> list[str]:
+    def bin_phases(self) -> list[float]:
         directed, count = bool(variable_of(self.whole, "volume_direction").any()), len(self.bins)
-        return bin_titles(range(count), count, self.whole.attrs["settings"]["bin_by"], directed)
+        return bin_phases(range(count), count, self.whole.attrs["settings"]["bin_by"], directed)
+
+    @property
+    def bin_titles(self) -> list[str]:
+        return [bin_title(own, self.whole.attrs["settings"]["bin_by"]) for own in self.bin_phases]
 
     @cached_property
     def frames(self) -> dict[str, np.ndarray]:
@@ -102,10 +106,14 @@ class StoredModel:
             )
         return np.array([np.interp(seconds, times, own) for own in self.coefficients.T])
 
+    def shift(self, name: str) -> np.ndarray:
+        """The 4 x 4 matrix that takes a stack's LPS points to the posture of the model."""
+        return np.eye(4) + np.outer([*self.stacks[name].attrs["shift_mm"], 0], [0, 0, 0, 1])
+
     def acquired(self, name: str) -> Stack:
-        """A stack's header, in the posture of the model."""
+        """A stack's header, in that posture."""
         own = self.stacks[name].attrs
-        affine = np.array(own["affine"]) + np.outer([*own["shift_mm"], 0], [0, 0, 0, 1])
+        affine = self.shift(name) @ own["affine"]
         valid = np.ones(own["shape"][:2], bool)
         return Stack(
             own["shape"], np.dtype("f4"), affine, (), valid, thickness_mm=own.get("thickness_mm")

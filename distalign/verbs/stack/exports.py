@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from distalign.exports.content import Content, Request, file_name, values_of, vo
 from distalign.exports.picture import Label, Picture
 from distalign.exports.table import write_table
 from distalign.screening.reasons import LeftOut
-from distalign.stacking.bins import bin_titles
+from distalign.stacking.bins import bin_phases, bin_title
 from distalign.verbs.stack.schema import PROJECTIONS, RESULTS
 
 _COLUMNS = {
@@ -150,13 +151,15 @@ class Stacked(Content):
         if self._binned:
             by, count = (self.result.attrs["settings"][key] for key in ("bin_by", "bins"))
             directed = bool(self._values("volume_direction").any())
-            titles = bin_titles(self._numbers.tolist(), count, by, directed)
-            named = [(f"bin-{k:02}", title) for k, title in zip(self._numbers, titles, strict=True)]
+            phases = bin_phases(self._numbers.tolist(), count, by, directed)
+            labels = [Label(bin_title(phase, by), phase=phase) for phase in phases]
+            names = [f"bin-{k:02}" for k in self._numbers]
         else:
-            named = [(f"volume-{k:04}", f"volume {k}") for k in self._numbers]
+            labels = [Label(f"volume {k}") for k in self._numbers]
+            names = [f"volume-{k:04}" for k in self._numbers]
         return tuple(
-            (name, Label(title, self._cautions(missing)))
-            for (name, title), missing in zip(named, self._missing, strict=True)
+            (name, replace(label, cautions=self._cautions(missing)))
+            for name, label, missing in zip(names, labels, self._missing, strict=True)
         )
 
     def _cautions(self, missing: np.ndarray, word: str = "") -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from distalign.verbs.model.exports import MIDPOSITION, computed
 from distalign.verbs.track.result import Masks
 
 Table = dict[str, np.ndarray]
-_LONGEST_NAME = 40  # which leaves room in DICOM's 64 characters
+_LONGEST_NAME = 24  # which leaves room in DICOM's 64 bytes
 
 
 def summary_table(result: xr.Dataset) -> Table:
@@ -85,7 +85,7 @@ def _pictures(name: str, masks: Masks, result: xr.Dataset) -> Iterator[Picture]:
 
 def _plain_names(names: Iterable[str]) -> list[str]:
     """Names that every file system and planning system takes, and tells apart."""
-    plain = [re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:_LONGEST_NAME] for name in names]
+    plain = [re.sub(r"[\W_]+", "-", name).strip("-")[:_LONGEST_NAME] for name in names]
     if all(plain) and len({name.lower() for name in plain}) == len(plain):
         return plain
     return [f"{number}-{name}".strip("-") for number, name in enumerate(plain, 1)]

@@ -19,6 +19,8 @@ from distalign.verbs.model.exports import MIDPOSITION, bin_names, in_grid
 from distalign.verbs.model.stored import StoredModel
 from distalign.verbs.track.settings import TrackSettings
 
+_SAME_SLICE = 0.02
+
 Points = Mapping[str | None, list[Structure]]  # by subject, or under None for the only one
 
 
@@ -36,7 +38,8 @@ class Drawing:
 
     structures: list[Structure]
     drawn_on: str  # the name of a picture of the model
-    structure_set: StructureSet | None  # if it refers to one of the model's series
+    structure_set: StructureSet | None
+    on_our_series: bool
 
 
 def given_to_each(
@@ -80,27 +83,37 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 def drawing_of(given: Given, model: StoredModel, settings: TrackSettings) -> Drawing:
     """Read a subject's mask."""
-    masks, drawn_on, ours = [], settings.drawn_on, None
+    masks, drawn_on, file, ours = [], settings.drawn_on, None, False
     if given.mask and given.mask.name.lower().endswith(SUFFIXES):
         every = _with_own_names(read_masks(given.mask))
         names = _chosen([one.name for one in every], settings.structures)
         masks = [one for one in every if one.name in names]
     elif given.mask:
         file = read_structure_set(given.mask)
-        referred = _referred_picture(file, model)
+        referred, grids = _referred_picture(file, model)
         if not (referred or drawn_on):
             raise DataError(
-                f"{file.path} was not drawn on a series of this model. If its series lies in the "
-                "scan's own coordinates, say which state it shows with --drawn-on"
+                f"{file.path} was not drawn on a series of this model, as it is now. If it is of "
+                "this scan and lies in its coordinates, say which state it shows with --drawn-on"
             )
         if referred and drawn_on not in (None, referred):
             raise DataError(f"{file.path} was drawn on {referred}, and not on {drawn_on}")
-        grids = [model.grid.affine, *(model.acquired(name).affine for name in model.stacks)]
         masks = file.structures(_chosen(list(file.contours), settings.structures), grids)
-        drawn_on, ours = referred or drawn_on, file if referred else None
+        drawn_on, ours = referred or drawn_on, bool(referred)
     if (drawn_on := drawn_on or MIDPOSITION) not in (MIDPOSITION, *bin_names(model)):
         raise DataError(f"it has no {drawn_on}: its bins run from 0 to {len(model.bins) - 1}")
-    return Drawing(_with_own_names([*masks, *given.points]), drawn_on, ours)
+    if drawn_on != MIDPOSITION:
+        masks = [_in_the_models_posture(one, model) for one in masks]
+    return Drawing(_with_own_names([*masks, *given.points]), drawn_on, file, ours)
+
+
+def _in_the_models_posture(mask: Structure, model: StoredModel) -> Structure:
+    """A mask on a stack's own slices moves as that stack did."""
+    for name, stack in model.stacks.items():
+        index = (np.linalg.inv(stack.attrs["affine"]) @ mask.affine)[2]
+        if np.allclose(np.abs(index), [0, 0, 1, abs(np.rint(index[3]))], 0, _SAME_SLICE):
+            return replace(mask, affine=model.shift(name) @ mask.affine)
+    return mask
 
 
 def coefficients_of(picture: str, model: StoredModel) -> np.ndarray:
@@ -116,13 +129,16 @@ def _chosen(names: list[str], asked: list[str] | None) -> list[str]:
     return [name for name in names if name.casefold() in wanted]
 
 
-def _referred_picture(file: StructureSet, model: StoredModel) -> str | None:
-    """The UID of each of a model's series follows from the model and the study."""
+def _referred_picture(
+    file: StructureSet, model: StoredModel
+) -> tuple[str | None, list[np.ndarray]]:
+    """Which of the model's it is, if any, and the affines that its series may have."""
+    grids = {name: np.array(stack.attrs["affine"]) for name, stack in model.stacks.items()}
     for picture in (MIDPOSITION, *bin_names(model)):
         for stack in (None, *model.stacks):
             if uid_in(file.study, model.digest, in_grid(stack, picture)) in file.series:
-                return picture
-    return None
+                return picture, [model.grid.affine if stack is None else grids[stack]]
+    return None, list(grids.values())
 
 
 def _with_own_names(structures: Sequence[Structure]) -> list[Structure]:

@@ -20,18 +20,17 @@ from distalign.engine.outcome import Listener, Outcome
 from distalign.engine.recording import summary
 from distalign.engine.sources import Place, Results, located, selected
 from distalign.engine.subject_queue import run_all
-from distalign.errors import DataError
-from distalign.exports.dicom_study import Study
+from distalign.errors import DataError, UsageError
+from distalign.exports.dicom_study import ANONYMOUS_ID, Study
 from distalign.exports.folder import earlier_export, exporting_to
 from distalign.formats.structures.points import read_points
-from distalign.formats.structures.rtstruct import StructureSet
 from distalign.store.location import Location
 from distalign.store.members import Member, members_of
 from distalign.verbs import subject_files
 from distalign.verbs.model.exports import Modelled, study_for
 from distalign.verbs.model.stored import StoredModel
 from distalign.verbs.track.files import write_masks, write_tables
-from distalign.verbs.track.inputs import Given, Points, drawing_of, given_to_each
+from distalign.verbs.track.inputs import Drawing, Given, Points, drawing_of, given_to_each
 from distalign.verbs.track.overview import check_report, leave_overview
 from distalign.verbs.track.panel import panel_data
 from distalign.verbs.track.result import tracks_of
@@ -51,6 +50,10 @@ def run(
     cohort, folder = located(models), subject_files.output_folder(output)
     members = members_of(cohort, "model")
     points = read_points(Path(settings.points)) if settings.points else points or {}
+    if unknown := {name.casefold() for name in points if name} - {
+        name.casefold() for name in members
+    }:
+        raise UsageError(f"the points name the subject {min(unknown)!r}, which has no model")
     each = given_to_each(selected(members, settings.subjects), points, settings.mask, listener)
     scans = settings.originals and Location.of(settings.originals)
     subject_files.check_clear_of(folder, each, cohort, scans)
@@ -97,7 +100,7 @@ def _track(
 ) -> Outcome:
     model = StoredModel.of(member)
     drawing = drawing_of(given, model, settings)
-    study = _study(model, patient, original, drawing.structure_set)
+    study = _study(model, patient, original, drawing)
     marks = digest(drawing.drawn_on, [one.digest for one in drawing.structures])
     made_from = digest(marks, model.digest, study.uid(), settings.format, __version__)
     earlier, whole = earlier_export(folder, _FORMAT)
@@ -126,14 +129,24 @@ def _track(
     return _outcome(kept)
 
 
-def _study(
-    model: StoredModel, patient: str, original: Path | None, drawn: StructureSet | None
-) -> Study:
-    """Structures go back to the study that they were drawn in."""
-    if original or not drawn:
-        return study_for(model, patient, original)
-    study = study_for(model, patient, drawn.path)
-    return replace(study, fields={**study.fields, "FrameOfReferenceUID": drawn.frame_of_reference})
+def _study(model: StoredModel, patient: str, original: Path | None, drawing: Drawing) -> Study:
+    """Structures go back to the study that they were drawn in, and never to another patient's."""
+    drawn = drawing.structure_set
+    if drawn and drawing.on_our_series and not original:
+        study = study_for(model, patient, drawn.path)
+        return replace(
+            study, fields={**study.fields, "FrameOfReferenceUID": drawn.frame_of_reference}
+        )
+    study = study_for(model, patient, original)
+    foreign = (
+        drawn and original and not (drawing.on_our_series or drawn.patient.startswith(ANONYMOUS_ID))
+    )
+    if drawn and foreign and study.text("FrameOfReferenceUID") != drawn.frame_of_reference:
+        raise DataError(
+            f"{drawn.path} has another frame of reference than the originals, so it is of another "
+            "scan or patient"
+        )
+    return study
 
 
 def _outcome(kept: Mapping[str, Any]) -> Outcome:

@@ -32,6 +32,7 @@ TRACKS = Schema(
     },
     coordinates=False,
 )
+_MOST_RESIZED = 1.4
 _ORDINARY = (0.05, 0.95)
 # Empirical, from phantoms, a real chest and two real livers. `docs/track.md` lists them.
 _MOST_STRAIN, _MOST_RESIDUAL, _LEAST_BRIGHTNESS, _NEAR_MM = 0.5, 0.12, 0.05, 10
@@ -89,7 +90,10 @@ def tracks_of(model: StoredModel, drawing: Drawing) -> tuple[xr.Dataset, dict[st
         if one.structure.mask is not None
     }
     rows = [_row(one, masks.get(one.structure.name), model) for one in tracked]
-    of_the_model, doubts = model.whole.attrs["quality"], list(_doubts(tracked, model))
+    of_the_model, doubts = (
+        model.whole.attrs["quality"],
+        [*_doubts(tracked, model), *_resized(tracked, masks)],
+    )
     quality = {
         "verdict": min([of_the_model["verdict"], *[DOUBTFUL] * bool(doubts)], key=VERDICTS.index),
         "reasons": [*of_the_model["reasons"], *doubts],
@@ -134,6 +138,17 @@ def _doubts(tracked: list[Tracked], model: StoredModel) -> Iterator[str]:
             yield f"{name} lies where organs slide, so its motion may be of either side"
         elif np.median(cells.sampled(residual, one.points)) > _MOST_RESIDUAL:
             yield f"the model does not explain the frames around {name}; is it near the heart?"
+
+
+def _resized(tracked: list[Tracked], masks: dict[str, Masks]) -> Iterator[str]:
+    for drawn in (one.structure for one in tracked):
+        if drawn.mask is not None:
+            ml, own = drawn.mask.sum() * abs(np.linalg.det(drawn.affine)) / 1000, masks[drawn.name]
+            if not 1 / _MOST_RESIZED < (now := own.ml(own.midposition)) / ml < _MOST_RESIZED:
+                yield (
+                    f"{drawn.name!r} was drawn with {ml:.2g} ml and has {now:.2g} ml on the "
+                    "model's voxels; fit the model with a finer spacing"
+                )
 
 
 def _summary(result: xr.Dataset) -> str:

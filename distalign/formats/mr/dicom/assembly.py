@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from distalign.data.digests import concealed_uid, digest, last_change
+from distalign.data.navigator import Navigator
 from distalign.data.origin import Origin
-from distalign.data.stack import Stack, check_size
+from distalign.data.stack import MAX_FRAMES, MAX_SLICE_PIXELS, Stack, check_size
+from distalign.data.subject import Subject
 from distalign.errors import DataError
-from distalign.formats.found import Found, LeftOut
-from distalign.formats.mr.dicom.clock import timeline
+from distalign.formats.found import Found, LeftOut, Packed
+from distalign.formats.mr.dicom.clock import across_midnight, timeline
+from distalign.formats.mr.dicom.examinations import examinations, stack_names
 from distalign.formats.mr.dicom.grouping import SAME_PLACE_MM, Acquisition, acquisitions
 from distalign.formats.mr.dicom.headers import Frame
-from distalign.formats.mr.dicom.pixels import UNSCALED, Source, blocks_of
+from distalign.formats.mr.dicom.instants import without_copies
+from distalign.formats.mr.dicom.navigators import Turns
+from distalign.formats.mr.dicom.pixels import Source, blocks_of
 from distalign.formats.mr.dicom.selection import select
 from distalign.formats.mr.gaps import missing_notes
+from distalign.formats.mr.scaling import on_one_scale
 
 
 def find_scans(
@@ -32,7 +41,13 @@ def find_scans(
     wanted, unwanted = select(frames)
     stacks, strays = acquisitions(wanted)
     stacks.sort(key=lambda stack: (stack.frames[0].series_number or 0, _key(stack)))
-    return [_found(stack, damaged) for stack in stacks], unwanted + strays
+    alone = [_found(stack, damaged) for stack in stacks]
+    sound = {
+        stack: one for stack, one in zip(stacks, alone, strict=True) if isinstance(one.scan, Stack)
+    }
+    scans = [one for stack, one in zip(stacks, alone, strict=True) if stack not in sound]
+    scans += [_together(own, [sound[stack] for stack in own]) for own in examinations(list(sound))]
+    return scans, unwanted + strays
 
 
 def _found(stack: Acquisition, damaged: Sequence[Path]) -> Found:
@@ -41,11 +56,29 @@ def _found(stack: Acquisition, damaged: Sequence[Path]) -> Found:
     return Found.of(None, where, _origin(stack, str(where)), lambda: _assemble(stack, harmed))
 
 
+def _together(stacks: list[Acquisition], alone: list[Found]) -> Found:
+    """One subject on one clock, which is known as its first stack was, or else as any other."""
+    if len(alone) == 1:
+        return alone[0]
+    clock = [np.array([frame.acquired_s for frame in own.frames], float) for own in stacks]
+    starts = np.split(across_midnight(np.concatenate(clock)), np.cumsum(list(map(len, clock)))[:-1])
+    note = f"Joined {len(stacks)} stacks of one examination, which share a frame of reference."
+    named = {}
+    for name, one, seconds in zip(stack_names(stacks), alone, starts, strict=True):
+        stack = one.scan
+        assert isinstance(stack, Stack)
+        time = None if stack.time is None else stack.time + np.nan_to_num(seconds.min())
+        named[name] = replace(stack, time=time, notes=(note, *stack.notes))
+    traits = tuple(trait for one in alone for trait in one.origin.traits)
+    where = Path(os.path.commonpath([one.where for one in alone]))
+    return Found(None, where, replace(alone[0].origin, traits=traits), Packed(Subject.of(named)))
+
+
 def _origin(stack: Acquisition, folder: str) -> Origin:
     """Neither its folder nor its UIDs alone tell a scan: both are used again for other patients."""
     first, key = stack.frames[0], _key(stack)
     content = _pixel_sample(stack.slices[len(stack.slices) // 2][0])
-    kind = first.image_type, first.shape, _grid(first)
+    kind = first.image_type, first.shape, _grid(first), *stack.kind
     shared = [
         (folder, key),
         content and (key, content),  # moved
@@ -73,46 +106,52 @@ def _grid(frame: Frame) -> list[float]:
 def _key(stack: Acquisition) -> str:
     first = stack.frames[0]  # of the earliest series, which files added to the scan seldom change
     series = first.study, first.series, first.series_number
-    return digest(series, first.image_type, first.shape, _grid(first))
+    return digest(series, first.image_type, first.shape, _grid(first), *stack.kind)
 
 
 def _assemble(stack: Acquisition, damaged: int) -> Stack:
     if stack.doubt:
         raise DataError(stack.doubt)
-    for frame in stack.frames:
+    every = [*stack.frames, *(stack.navigator.frames if stack.navigator else ())]
+    for frame in every:
         if frame.fault:
             raise DataError(f"{frame.path} {frame.fault}")
-    slices = stack.slices
+    if len({frame.patient for frame in every}) > 1:
+        raise DataError(
+            "each of its files names another patient, so it is not safe to join them: "
+            "anonymise the scan again, with one ID for all its files"
+        )
+    check_size((len(stack.slices), max(map(len, stack.slices)), *stack.frames[0].shape))
+    slices = list(map(without_copies, stack.slices))
     shape = (len(slices), max(map(len, slices)), *stack.frames[0].shape)
-    check_size(shape)
     affine, geometry_notes = _affine(stack)
     order = timeline(slices)
+    sources, dtype, value_notes = _sources(slices, order.places)
 
-    rescaled = any(frame.rescale != UNSCALED for frame in stack.frames)
-    dtype = np.dtype("float32") if rescaled else np.result_type(*{f.dtype for f in stack.frames})
-    valid = np.zeros(shape[:2], bool)
-    time = np.full(shape[:2], np.nan)
-    instance = np.full(shape[:2], "", object)
-    sources = []
-    for index, (frames, places) in enumerate(zip(slices, order.places, strict=True)):
-        valid[index, places] = True
-        instance[index, places] = [concealed_uid(frame.uid) for frame in frames]
-        if order.seconds:
-            time[index, places] = order.seconds[index]
-        sources.append(
-            [
-                Source(str(f.path), f.index, f.tile, f.rescale, int(place))
-                for place, f in zip(places, frames, strict=True)
-            ]
-        )
+    def by_frame(value: Callable[[Frame], Any], absent: Any) -> np.ndarray:
+        grid = np.full(shape[:2], absent, object)
+        for row, frames, places in zip(grid, slices, order.places, strict=True):
+            row[places] = list(map(value, frames))
+        return grid.astype(type(absent))
 
+    valid, time = by_frame(lambda _: True, False), np.full(shape[:2], np.nan)
+    for row, places, seconds in zip(time, order.places, order.seconds or (), strict=False):
+        row[places] = seconds
     notes = [*stack.notes, *geometry_notes, *order.notes, *missing_notes(valid)]
+    if copies := len(stack.frames) - valid.sum():
+        notes.append(f"{copies} image(s) are there twice, and count once.")
     if damaged:
         notes.append(
             f"{damaged} damaged file(s) lie among this scan's: any frames in them are missing."
         )
-    if rescaled:
-        notes.append("Values are rescaled by each frame's own slope and intercept.")
+    navigator = None
+    if turns := stack.navigator:
+        navigator = _navigator(turns, by_frame(lambda f: turns.places.get(id(f), np.nan), np.nan))
+        notes.append(
+            f"{len(turns.frames):,} images of one place, between the others, are a navigator."
+        )
+        if navigator is None:
+            notes.append(f"It is past the limit of {MAX_FRAMES:,} frames, and is not used.")
     return Stack(
         shape=shape,
         dtype=dtype,
@@ -120,11 +159,41 @@ def _assemble(stack: Acquisition, damaged: int) -> Stack:
         blocks=blocks_of(sources, shape[1:], dtype),
         valid=valid,
         time=time if order.seconds else None,
-        instance=instance.astype(str),
-        notes=tuple(notes),
-        fingerprint=digest(sorted((frame.uid, frame.stamp) for frame in stack.frames), damaged),
-        touched=last_change(*{frame.path for frame in stack.frames}),
+        instance=by_frame(lambda frame: concealed_uid(frame.uid), ""),
+        thickness_mm=stack.frames[0].thickness_mm,
+        navigator=navigator,
+        notes=(*notes, *value_notes),
+        fingerprint=digest(sorted((frame.uid, frame.stamp) for frame in every), damaged),
+        touched=last_change(*{frame.path for frame in every}),
     )
+
+
+def _sources(
+    slices: list[list[Frame]], places: Sequence[Iterable[int]]
+) -> tuple[list[list[Source]], np.dtype, list[str]]:
+    """Where each frame's pixels are and how they are scaled; their type; and notes."""
+    frames = [frame for own in slices for frame in own]
+    stated = np.array([(*frame.rescale, frame.scale_slope or np.nan) for frame in frames])
+    rescales, notes = on_one_scale(*stated.T)
+    dtype = np.dtype("float32") if notes else np.result_type(*{frame.dtype for frame in frames})
+    remaining = map(tuple, rescales.tolist())
+    sources = [
+        [
+            Source(str(f.path), f.index, f.tile, next(remaining), int(at))
+            for at, f in zip(where, own, strict=True)
+        ]
+        for own, where in zip(slices, places, strict=True)
+    ]
+    return sources, dtype, notes
+
+
+def _navigator(turns: Turns, place: np.ndarray) -> Navigator | None:
+    shape = (len(turns.frames), *turns.frames[0].shape)
+    if shape[0] > MAX_FRAMES or math.prod(shape) > MAX_SLICE_PIXELS:
+        return None
+    sources, dtype, _ = _sources([turns.frames], [range(shape[0])])
+    (block,) = blocks_of(sources, shape, dtype)
+    return Navigator(shape, dtype, _affine(Acquisition(turns.frames[:1]))[0], place, block.load)
 
 
 def _affine(stack: Acquisition) -> tuple[np.ndarray, list[str]]:

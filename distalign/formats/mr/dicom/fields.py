@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 
-import numpy as np
 import pydicom
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag, Tag
 
 from distalign.formats.found import Damaged
+
+Private = tuple[int, str, int]  # its group, its owner in capitals, and its offset in their block
 
 # Where enhanced files keep what classic ones do: functional group -> its field -> classic field.
 GROUPS = {
@@ -26,11 +28,20 @@ GROUPS = {
         "FrameType": "ImageType",
         "ComplexImageComponent": "ComplexImageComponent",
     },
+    "MRDiffusionSequence": {
+        "DiffusionBValue": "DiffusionBValue",
+        "DiffusionGradientDirectionSequence": "DiffusionGradientOrientation",
+    },
+    "MRModifierSequence": {"InversionTimes": "InversionTime"},
+    "MRTimingAndRelatedParametersSequence": {"FlipAngle": "FlipAngle"},
+    "MRReceiveCoilSequence": {"ReceiveCoilName": "ReceiveCoilName"},
+    "MRArterialSpinLabelingSequence": {"ASLContext": "ASLContext"},
     "MREchoSequence": {"EffectiveEchoTime": "EchoTime"},
     "CardiacSynchronizationSequence": {"NominalCardiacTriggerDelayTime": "TriggerTime"},
     "FrameContentSequence": {
         "FrameAcquisitionDateTime": "AcquisitionDateTime",
         "FrameAcquisitionNumber": "AcquisitionNumber",
+        "FrameComments": "ImageComments",
         "TemporalPositionIndex": "TemporalPositionIdentifier",
     },
 }
@@ -43,6 +54,16 @@ for _part in ("Shared", "PerFrame"):
 @cache
 def _tag(keyword: str) -> BaseTag:
     return Tag(keyword)
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    if not text:
+        return ()
+    try:
+        values = tuple(map(float, text.split("\\")))
+    except ValueError:
+        return ()
+    return values if all(map(math.isfinite, values)) else ()
 
 
 class Header:
@@ -62,18 +83,30 @@ class Header:
         return self.raw(name).decode("latin-1").strip(" \0")
 
     def numbers(self, name: str | BaseTag) -> tuple[float, ...]:
-        try:
-            values = tuple(float(part) for part in self.text(name).split("\\"))
-        except ValueError:
-            return ()
-        return values if np.isfinite(values).all() else ()
+        return _numbers(self.text(name))
 
-    def number(self, name: str | BaseTag | None) -> float | None:
-        return None if name is None else next(iter(self.numbers(name)), None)
+    def number(self, name: str) -> float | None:
+        return next(iter(self.numbers(name)), None)
 
-    def private(self, group: int, owner: str, offset: int) -> BaseTag | None:
-        """Vendors give the same tag different meanings, so its owner is checked."""
-        return Tag(group, 0x1000 + offset) if self.text(Tag(group, 0x10)) == owner else None
+    def private(self, field: Private) -> bytes:
+        """Vendors give the same tag different meanings, so it is found by its owner."""
+        group, owner, offset = field
+        block = self._blocks.get((group, owner))
+        return b"" if block is None else self.raw(Tag(group, block * 0x100 + offset))
+
+    def private_number(self, *fields: Private) -> float | None:
+        """The first of these text fields that holds one."""
+        texts = (self.private(field).decode("latin-1").strip(" \0") for field in fields)
+        return next((number for text in texts for number in _numbers(text)), None)
+
+    @cached_property
+    def _blocks(self) -> dict[tuple[int, str], int]:
+        owners = (tag for tag in self.dataset.keys() if tag & 0x1FF00 == 0x10000 and tag & 0xF0)  # noqa: SIM118
+        return {(tag.group, self._owner(tag)): tag.element for tag in owners}
+
+    def _owner(self, tag: BaseTag) -> str:
+        value = getattr(self.dataset.get_item(tag), "value", None) or ""
+        return (value.decode("latin-1") if isinstance(value, bytes) else value).strip(" \0").upper()
 
     def image_type(self) -> tuple[str, ...]:
         return tuple(part.strip() for part in self.text("ImageType").upper().split("\\"))
@@ -82,9 +115,14 @@ class Header:
 class _FrameHeader(Header):
     """A file's header, under the fields of one of its frames."""
 
-    def __init__(self, dataset: pydicom.Dataset, own: dict[str, str]) -> None:
+    def __init__(
+        self, dataset: pydicom.Dataset, own: dict[str, str], vendors: list[Header]
+    ) -> None:
         super().__init__(dataset)
-        self._own = own
+        self._own, self._vendors = own, vendors
+
+    def private(self, field: Private) -> bytes:
+        return next(filter(None, (own.private(field) for own in self._vendors)), b"")
 
     def text(self, name: str | BaseTag) -> str:
         return (
@@ -102,7 +140,14 @@ def frame_headers(header: Header, count: int) -> Iterator[Header]:
     if header.text("CardiacSynchronizationTechnique") in ("PROSPECTIVE", "RETROSPECTIVE"):
         shared["CardiacNumberOfImages"] = str(count)  # an upper bound, which is all that is needed
     for groups in each:
-        yield _FrameHeader(dataset, shared | _classic_fields(groups))
+        yield _FrameHeader(dataset, shared | _classic_fields(groups), [*_vendors(groups), header])
+
+
+def _vendors(groups: pydicom.Dataset) -> Iterator[Header]:
+    """The items of a frame's private functional groups."""
+    for tag in groups.keys():  # noqa: SIM118
+        if tag.is_private and not tag.is_private_creator and groups[tag].VR == "SQ":
+            yield from map(Header, groups[tag].value)
 
 
 def _classic_fields(groups: pydicom.Dataset | dict) -> dict[str, str]:
@@ -111,6 +156,6 @@ def _classic_fields(groups: pydicom.Dataset | dict) -> dict[str, str]:
         for item in groups.get(group) or ():
             for name, classic in names.items():
                 if (value := item.get(name)) not in (None, ""):
-                    parts = value if isinstance(value, MultiValue) else [value]
+                    parts = value if isinstance(value, MultiValue | list) else [value]
                     fields[classic] = "\\".join(map(str, parts))
     return fields

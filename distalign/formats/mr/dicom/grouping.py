@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TypeVar
@@ -12,15 +11,19 @@ from typing import TypeVar
 import numpy as np
 
 from distalign.formats.found import LeftOut
+from distalign.formats.mr.dicom import kinds
 from distalign.formats.mr.dicom.clock import DAY_S, across_midnight
 from distalign.formats.mr.dicom.headers import Frame
-from distalign.formats.mr.dicom.selection import grouped
+from distalign.formats.mr.dicom.navigators import Turns, without_navigators
+from distalign.formats.mr.dicom.selection import grouped, protocol_of
 
 T = TypeVar("T")
 SAME_PLACE_MM = 0.1
 SAME_DIRECTION = 5e-4  # about 0.2 mm at the far edge of a 400 mm image
 SHORT_PAUSE_S = 20.0  # between series of one time point each: never starts a new scan
 LONG_PAUSE_S = 120.0  # always does
+_MIXED = ("mixed",)
+_HEAP = 3  # so many of a thing are no accident
 SLICE_PAUSE_S = 600.0  # the same, between series of one slice each
 
 
@@ -31,6 +34,8 @@ class Acquisition:
     frames: list[Frame]
     notes: tuple[str, ...] = ()
     doubt: str = ""  # why the user has to choose
+    kind: tuple[object, ...] = ()  # what tells it from other images of its series, if any
+    navigator: Turns | None = None
 
     @cached_property
     def normal(self) -> np.ndarray:
@@ -64,27 +69,80 @@ def acquisitions(frames: list[Frame]) -> tuple[list[Acquisition], list[LeftOut]]
     kept: list[Acquisition] = []
     left_out: list[LeftOut] = []
     for study in grouped(frames, lambda frame: frame.study):
-        stacks = [
-            stack
-            for family in _families(study)
-            for stack in _join_slices(_join_time_points(family))
-        ]
+        data, navigators = without_navigators(_with_one_uid(study))
+        stacks = [stack for family in _families(data) for stack in _of_each_kind(family)]
         best = max(map(_worth, stacks))
+        if not any(best) and len(stacks) >= _HEAP:
+            doubt = f"its {len(stacks)} images share no grid and protocol, so they make no scan"
+            stacks = [Acquisition(data, doubt=doubt)]
+            best = _worth(stacks[0])
         for stack in stacks:
             if _worth(stack) == best:
-                kept.append(stack)
+                kept.append(replace(stack, navigator=_navigator_of(stack, navigators)))
             else:
                 reason = (
                     "a view of one slice, beside a scan of several"
-                    if stack.moves
+                    if _worth(stack)[0]
                     else "a localiser or still image, beside a fuller scan"
                 )
                 left_out += [LeftOut(frame.path, reason) for frame in stack.frames]
+        used = {id(f) for own in kept if own.navigator for f in own.navigator.frames}
+        unused = (frame for own in navigators for frame in own.frames if id(frame) not in used)
+        left_out += [LeftOut(frame.path, "a navigator that has no data slices") for frame in unused]
     return kept, left_out
 
 
+def _navigator_of(stack: Acquisition, navigators: list[Turns]) -> Turns | None:
+    """The part of a navigator that was taken with this stack, if most of its frames have one."""
+    for own in navigators:
+        places = {id(f): own.places[id(f)] for f in stack.frames if id(f) in own.places}
+        if 2 * len(places) > len(stack.frames):
+            first, last = int(min(places.values())), int(max(places.values())) + 1
+            # Those at either end have a data frame on one side only.
+            first, last = first - (first == 1), last + (last == len(own.frames) - 2)
+            return Turns(own.frames[first : last + 1], {k: at - first for k, at in places.items()})
+    return None
+
+
+def _with_one_uid(study: list[Frame]) -> list[Frame]:
+    """Some anonymisers renew the series' UID file by file. Its number still holds it together."""
+    renewed = set()
+    for series in grouped(study, lambda frame: (frame.series_number, frame.protocol)):
+        files, uids = {frame.path for frame in series}, {frame.series for frame in series}
+        if series[0].series_number is not None and len(uids) == len(files) >= _HEAP:
+            renewed |= files
+    return [replace(frame, series="") if frame.path in renewed else frame for frame in study]
+
+
+def _of_each_kind(family: list[Acquisition]) -> list[Acquisition]:
+    """The scans of a family, none of which holds two kinds of image."""
+    frames = [frame for stack in family for frame in stack.frames]
+    if not (fields := kinds.telling_fields(frames)):
+        return _join_slices(_join_time_points(family))
+    parts = []
+    for stack in family:
+        groups = grouped(stack.frames, lambda frame: kinds.kind_of(frame, fields))
+        mixed = bool(kinds.telling_fields(stack.frames))
+        note = (
+            f"Its series holds {len(groups)} kinds of image, which differ in {kinds.named(fields)}."
+        )
+        parts += [
+            Acquisition(own, (note,), kind=kinds.kind_of(own[0], fields))
+            if mixed
+            else Acquisition(own)
+            for own in (groups if mixed else [stack.frames])
+        ]
+    alike = grouped(parts, lambda stack: kinds.kind_of(stack.frames[0], fields))
+    scans = [scan for own in alike for scan in _join_slices(_join_time_points(own))]
+    if any(scan.moves for scan in scans):
+        return scans
+    doubt = f"its images differ in {kinds.named(fields)}, so they are not a series in time"
+    return [Acquisition(frames, doubt=doubt, kind=_MIXED)]
+
+
 def _worth(stack: Acquisition) -> tuple[bool, bool]:
-    return stack.moves, len(stack.slices) > 1
+    """Images of many kinds, such as those of a map, are a still scan however many they are."""
+    return stack.moves and stack.kind != _MIXED, len(stack.slices) > 1
 
 
 def _families(study: list[Frame]) -> list[list[Acquisition]]:
@@ -117,13 +175,11 @@ def _same_grid(a: Frame, b: Frame) -> bool:
 
 
 def _same_protocol(a: Frame, b: Frame) -> bool:
-    # Scanners number the parts of a scan in its description.
-    names = {re.sub(r"\d+", "", frame.protocol) for frame in (a, b)}
     echoes = a.echo_ms or 0, b.echo_ms or 0
     return (
         _same_grid(a, b)
         and a.image_type == b.image_type
-        and len(names) == 1
+        and protocol_of(a) == protocol_of(b)
         and min(echoes) >= 0.9 * max(echoes)
     )
 
@@ -161,9 +217,7 @@ def _join_slices(family: list[Acquisition]) -> list[Acquisition]:
             runs[-1].append(stack)
         scans = [_joined(run, "slice") for run in runs]
         if all(scans[0].covers(scan).all() for scan in scans):
-            joined += (
-                [Acquisition(s.frames, s.notes + apart) for s in scans] if sittings[1:] else scans
-            )
+            joined += [replace(s, notes=s.notes + apart) for s in scans] if sittings[1:] else scans
         else:
             # Half of the slices would pass for a whole scan.
             again = ", ".join(f"{run[0].frames[0].series_number or 0:g}" for run in runs[1:])
@@ -198,4 +252,5 @@ def _joined(stacks: list[Acquisition], part: str) -> Acquisition:
         return stacks[0]
     note = f"Joined {len(stacks)} series, one for each {part}, that share geometry and protocol."
     earlier = dict.fromkeys(note for stack in stacks for note in stack.notes)
-    return Acquisition([frame for stack in stacks for frame in stack.frames], (*earlier, note))
+    frames = [frame for stack in stacks for frame in stack.frames]
+    return Acquisition(frames, (*earlier, note), kind=stacks[0].kind)

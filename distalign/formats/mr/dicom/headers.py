@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+import struct
+import sys
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pydicom
+from pydicom.config import IGNORE
 from pydicom.pixels import get_decoder
 from pydicom.tag import Tag
 from pydicom.uid import UID
@@ -17,8 +21,9 @@ from distalign.data.digests import digest
 from distalign.data.stack import MAX_FRAMES, MAX_SLICES
 from distalign.formats import own_exports
 from distalign.formats.found import Damaged, Unwanted, stamp
-from distalign.formats.mr.dicom.fields import Header, frame_headers
-from distalign.formats.mr.dicom.mosaic import tiles
+from distalign.formats.mr.dicom.fields import Header, Private, frame_headers
+from distalign.formats.mr.dicom.mosaic import TILED, Tile, tiles
+from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble, may_be_bare, read_dicom
 
 KEYWORDS = """
     ImageType SOPInstanceUID Modality PatientID PatientName PatientBirthDate StudyInstanceUID
@@ -28,25 +33,62 @@ KEYWORDS = """
     ComplexImageComponent ImagePositionPatient ImageOrientationPatient PixelSpacing
     SpacingBetweenSlices SliceThickness Rows Columns NumberOfFrames SamplesPerPixel BitsAllocated
     PixelRepresentation RescaleSlope RescaleIntercept PixelData CardiacSynchronizationTechnique
-    SoftwareVersions
+    SoftwareVersions SOPClassUID
     SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
-# Private fields, as (group, owner, offset in the owner's block).
-SIEMENS_TIME_AFTER_START = (0x0019, "SIEMENS MR HEADER", 0x16)
-GE_RTIA_TIMER = (0x0021, "GEMS_RELA_01", 0x5E)
+_SIEMENS, _SIEMENS_XA, _PHILIPS = "SIEMENS MR HEADER", "SIEMENS MR SDI 02", "PHILIPS IMAGING DD 001"
+# Seconds since the start of the series.
+TIMERS = (0x0019, _SIEMENS, 0x16), (0x0021, _SIEMENS_XA, 0x04), (0x0021, "GEMS_RELA_01", 0x5E)
 GE_COMPONENT = (0x0043, "GEMS_PARM_01", 0x2F)  # 0 magnitude, 1 phase, 2 real, 3 imaginary
+PHILIPS_SCALE_SLOPE = (
+    0x2005,
+    "PHILIPS MR IMAGING DD 001",
+    0x0E,
+)  # stored values for a unit of signal
+COMMENT = "comment"
+# What may tell two kinds of image apart, and the fields that state it.
+KINDS: dict[str, tuple[str | Private, ...]] = {
+    "b-value": (
+        "DiffusionBValue",
+        (0x0019, _SIEMENS, 0x0C),
+        (0x0043, "GEMS_PARM_01", 0x39),
+        (0x2001, _PHILIPS, 0x03),
+    ),
+    "diffusion direction": ("DiffusionGradientOrientation", (0x0019, _SIEMENS, 0x0E)),
+    "inversion time": ("InversionTime",),
+    "flip angle": ("FlipAngle",),
+    "coil": ("ReceiveCoilName", (0x0051, _SIEMENS, 0x0F), (0x0021, _SIEMENS_XA, 0x4F)),
+    "spin label": ("ASLContext", (0x2005, "PHILIPS MR IMAGING DD 005", 0x29)),
+    "sequence": ("ScanningSequence", "SequenceName"),
+    COMMENT: ("ImageComments",),
+}
 
+_FIRST_FIELDS_BYTES = 2048
 MOST_FRAMES = MAX_FRAMES * MAX_SLICES // 50  # in one file
 NO_GEOMETRY = (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0, 1.0, 0.0), (1.0, 1.0)
 NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELOCITY MAP"}
 NOT_MAGNITUDE |= {"FIELD_MAP", "VELOCITY"}
 TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]):?([0-5]\d):?([0-6]\d(?:\.\d+)?)")
 
-_TAG = {keyword: Tag(keyword) for keyword in KEYWORDS.split()}
+_PHASE_COMMENT = re.compile(r"(phase|real|imaginary)([ _-]?(map|image|part))?", re.IGNORECASE)
+
+_OF_KINDS = [field for fields in KINDS.values() for field in fields]
+_TAG = {key: Tag(key) for key in (*KEYWORDS.split(), *_OF_KINDS) if isinstance(key, str)}
+_PRIVATE = [
+    *TIMERS,
+    GE_COMPONENT,
+    PHILIPS_SCALE_SLOPE,
+    *(f for f in _OF_KINDS if not isinstance(f, str)),
+]
+# An owner's block is wherever a writer has put it, which in practice is among the first few.
 _WANTED = [*_TAG.values()] + [
     Tag(group, element)
-    for group, _, offset in (SIEMENS_TIME_AFTER_START, GE_RTIA_TIMER, GE_COMPONENT)
-    for element in (0x10, 0x1000 + offset)
+    for group, element in {
+        (group, element)
+        for group, _, offset in _PRIVATE
+        for block in range(0x10, 0x16)
+        for element in (block, block * 0x100 + offset)
+    }
 ]
 
 
@@ -59,21 +101,25 @@ class Frame:
     fault: str = field(compare=False)  # why its pixels cannot be read, if they cannot
     uid: str
     study: str  # a digest of the patient and the study
+    patient: str  # a digest
     series: str
     series_number: float | None
     coordinates: str  # FrameOfReferenceUID
     protocol: str  # free text, so it never goes into a note
     image_type: tuple[str, ...]
     magnitude: bool
+    kind: tuple[str, ...]  # for each of `KINDS`; it may hold free text
     echo_number: float | None
     echo_ms: float | None
     position: tuple[float, ...]  # of the first pixel, LPS mm
     orientation: tuple[float, ...]  # the direction along a row, then down a column
     pixel_mm: tuple[float, ...]  # row, col
     slice_mm: float | None
+    thickness_mm: float | None
     shape: tuple[int, int]
     dtype: str
     rescale: tuple[float, float]  # slope, intercept
+    scale_slope: float | None  # Philips'
     acquired_s: float | None  # since midnight
     created_s: float | None  # since midnight
     private_s: float | None  # since the start of the series
@@ -90,16 +136,16 @@ class Frame:
 def read_frames(path: Path) -> list[Frame]:
     """The frames of a file. Raises `Unwanted` with the reason if it has none to offer."""
     with path.open("rb") as file:
-        start = file.read(132)
+        start = file.read(START_BYTES)
         if not start:
             raise Damaged("an empty file")
-        if start[128:] != b"DICM":
+        if not (has_preamble(start) or (may_be_bare(start) and _names_its_class(file))):
             if path.suffix.lower() in (".dcm", ".ima") and not path.name.startswith("."):
                 raise Damaged("named like DICOM, but it has no DICOM header")
             raise Unwanted("not a kind of file that is read")
         file.seek(0)
         try:
-            header = Header(pydicom.dcmread(file, specific_tags=_WANTED, defer_size=1024))
+            header = Header(read_dicom(file, specific_tags=_WANTED, defer_size=1024))
             _check_kind(header)
             return _frames(header, path)
         except Unwanted:
@@ -110,9 +156,17 @@ def read_frames(path: Path) -> list[Frame]:
             raise Damaged(f"a DICOM file that is damaged or cut short ({error})") from error
 
 
+def _names_its_class(file: BinaryIO) -> bool:
+    """Any file may start like a tag by chance, but DICOM's root UID follows within a few fields."""
+    file.seek(0)
+    return b"1.2.840.10008." in file.read(_FIRST_FIELDS_BYTES)
+
+
 def _check_kind(header: Header) -> None:
     dataset = header.dataset
-    kind = UID(dataset.file_meta.get("MediaStorageSOPClassUID") or "")
+    kind = UID(
+        dataset.file_meta.get("MediaStorageSOPClassUID") or header.text("SOPClassUID"), IGNORE
+    )
     if "PixelData" not in dataset:
         if not kind.keyword or "MRImage" in kind.keyword:
             raise Damaged("a DICOM file without pixels, perhaps cut short")
@@ -128,7 +182,7 @@ def _frames(header: Header, path: Path) -> list[Frame]:
     if not 0 < count <= MOST_FRAMES:
         raise Damaged(f"a DICOM file that claims {count:,} frames")
     stamped = stamp(path)
-    fault = _pixel_fault(header.dataset, count, stamped[0])
+    fault = _pixel_fault(header.dataset, count, path, stamped[0])
     described = "PerFrameFunctionalGroupsSequence" in header.dataset
     if count > MAX_FRAMES and not described:  # with no positions, they are all of one slice
         fault = fault or f"has {count:,} frames in a slice, past the limit of {MAX_FRAMES:,}"
@@ -139,7 +193,7 @@ def _frames(header: Header, path: Path) -> list[Frame]:
         each = enumerate(frame_headers(header, count))
         return [_frame(own, path, stamped, fault, index) for index, own in each]
     frame = _frame(header, path, stamped, fault, None)
-    if "MOSAIC" not in frame.image_type:
+    if TILED.isdisjoint(frame.image_type):
         return [frame]
     return [
         replace(
@@ -148,11 +202,18 @@ def _frames(header: Header, path: Path) -> list[Frame]:
             shape=tile.shape,
             tile=tile.corner,
             position=tile.position,
-            acquired_s=None if frame.acquired_s is None else frame.acquired_s + tile.delay_s,
+            acquired_s=_tile_time(frame, tile),
+            placed=True,
             private_s=None,
         )
         for number, tile in enumerate(tiles(path), 1)
     ]
+
+
+def _tile_time(frame: Frame, tile: Tile) -> float | None:
+    if (own := _seconds(tile.time)) is not None or frame.acquired_s is None:
+        return own
+    return frame.acquired_s + tile.delay_s
 
 
 def _frame(
@@ -162,6 +223,9 @@ def _frame(
     position = header.numbers("ImagePositionPatient")
     orientation = header.numbers("ImageOrientationPatient")
     pixel_mm = header.numbers("PixelSpacing")
+    image_type = header.image_type()
+    if not TILED.isdisjoint(image_type):  # each tile has a position of its own
+        position = NO_GEOMETRY[0]
     placed = (len(position), len(orientation), len(pixel_mm)) == (3, 6, 2)
     if index is not None and "PerFrameFunctionalGroupsSequence" not in dataset:
         placed = False  # one position says nothing of where the other frames lie
@@ -171,36 +235,39 @@ def _frame(
         position, orientation = NO_GEOMETRY[:2]
         pixel_mm = pixel_mm if len(pixel_mm) == 2 else NO_GEOMETRY[2]
 
-    image_type = header.image_type()
-    component = header.private(*GE_COMPONENT)
-    timer = header.private(*SIEMENS_TIME_AFTER_START) or header.private(*GE_RTIA_TIMER)
+    scale = header.private(PHILIPS_SCALE_SLOPE)
     acquired = (_seconds(text("AcquisitionDateTime")[8:]), _seconds(text("AcquisitionTime")))
-    identity = ("PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID")
+    patient = text("PatientID"), text("PatientName"), text("PatientBirthDate")
     return Frame(
         path=path,
         stamp=stamped,
         fault=fault or _rescale_fault(header),
         uid=text("SOPInstanceUID") + ("" if index is None else f"#{index + 1}"),
-        study=digest(*map(text, identity)),
+        study=_digest(*patient, text("StudyInstanceUID")),
+        patient=_digest(*patient),
         series=text("SeriesInstanceUID"),
         series_number=number("SeriesNumber"),
         coordinates=text("FrameOfReferenceUID"),
         protocol="|".join(map(text, ("SeriesDescription", "ProtocolName", "SequenceName"))),
         image_type=image_type,
         magnitude=NOT_MAGNITUDE.isdisjoint({*image_type[2:], text("ComplexImageComponent")})
-        and not (component and text(component)),  # a binary zero reads as empty text
+        and not header.private(GE_COMPONENT).strip(b"\0")
+        and not _PHASE_COMMENT.fullmatch(text("ImageComments")),
+        kind=tuple(_stated(header, fields) for fields in KINDS.values()),
         echo_number=number("EchoNumbers"),
         echo_ms=number("EchoTime"),
         position=position,
         orientation=orientation,
         pixel_mm=pixel_mm,
         slice_mm=abs(number("SpacingBetweenSlices") or number("SliceThickness") or 0) or None,
+        thickness_mm=abs(number("SliceThickness") or 0) or None,
         shape=(int(dataset.Rows), int(dataset.Columns)),
         dtype=np.dtype(f"{'ui'[dataset.PixelRepresentation]}{dataset.BitsAllocated // 8}").name,
         rescale=(number("RescaleSlope") or 1.0, number("RescaleIntercept") or 0.0),
+        scale_slope=struct.unpack("<f", scale)[0] if len(scale) == 4 else None,
         acquired_s=acquired[0] if acquired[0] is not None else acquired[1],
         created_s=_seconds(text("ContentTime")),
-        private_s=number(timer),
+        private_s=header.private_number(*TIMERS),
         trigger_ms=number("TriggerTime"),
         heart_phases=number("CardiacNumberOfImages"),
         temporal_position=number("TemporalPositionIdentifier"),
@@ -211,12 +278,23 @@ def _frame(
     )
 
 
+def _stated(header: Header, fields: tuple[str | Private, ...]) -> str:
+    texts = (
+        header.text(f) if isinstance(f, str) else header.private(f).decode("latin-1")
+        for f in fields
+    )
+    return sys.intern("|".join(texts))
+
+
+_digest = lru_cache(64)(digest)
+
+
 def _seconds(text: str) -> float | None:
     match = TIME_OF_DAY.match(text)
     return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3]) if match else None
 
 
-def _pixel_fault(dataset: pydicom.Dataset, count: int, size: int) -> str:
+def _pixel_fault(dataset: pydicom.Dataset, count: int, path: Path, size: int) -> str:
     syntax = dataset.file_meta.TransferSyntaxUID
     if not _can_decode(syntax):
         return f"is stored as {syntax.name}, which cannot be decoded: export it uncompressed"
@@ -228,9 +306,23 @@ def _pixel_fault(dataset: pydicom.Dataset, count: int, size: int) -> str:
     held = min(pixels.length, size - pixels.value_tell)
     if held < needed:
         return f"is cut short, with {held:,} of {needed:,} pixel bytes: copy it again or remove it"
-    if held > needed + 1:
+    if held > needed + 1 and not _is_padding(
+        path, pixels.value_tell + needed, held - needed, dataset
+    ):
         return f"has {held:,} pixel bytes where its header describes {needed:,}: export it again"
     return ""
+
+
+def _is_padding(path: Path, start: int, length: int, dataset: pydicom.Dataset) -> bool:
+    """More than a row of varied bytes, or a whole frame, means that the header's size is wrong."""
+    size = dataset.BitsAllocated // 8
+    if length >= dataset.Rows * dataset.Columns * size:
+        return False
+    with path.open("rb") as file:
+        file.seek(start)
+        return (
+            length < min(dataset.Rows, dataset.Columns) * size or len(set(file.read(length))) == 1
+        )
 
 
 def _rescale_fault(header: Header) -> str:

@@ -1,4 +1,4 @@
-"""Siemens mosaics: one image that holds a volume's slices as tiles."""
+"""Siemens' mosaics and United Imaging's grids: one image that holds a volume's slices as tiles."""
 
 from __future__ import annotations
 
@@ -12,6 +12,10 @@ import pydicom
 
 from distalign.data.stack import MAX_SLICES
 from distalign.formats.found import Unwanted
+from distalign.formats.mr.dicom.opening import read_dicom
+
+TILED = frozenset({"MOSAIC", "VFRAME"})  # in ImageType
+_UIH_SLICES = (0x0065, 0x51, "Image Private Header")  # a sequence with an item for each tile
 
 
 class Tile(NamedTuple):
@@ -19,25 +23,54 @@ class Tile(NamedTuple):
     shape: tuple[int, int]
     position: tuple[float, ...]  # of its first pixel, LPS mm
     delay_s: float  # after the file's acquisition time; 0 if unknown
+    time: str = ""  # of day, if it has its own
 
 
 def tiles(path: Path) -> list[Tile]:
-    """The slices of a mosaic, from its CSA header."""
-    with warnings.catch_warnings(action="ignore"):  # nibabel warns on importing its DICOM package
-        from nibabel.nicom import csareader
+    """The slices of a file whose ImageType is `TILED`."""
+    with warnings.catch_warnings(action="ignore"):  # they would quote the patient's fields
+        dataset = read_dicom(path, stop_before_pixels=True)
+        return _of_a_grid(dataset) if "VFRAME" in dataset.ImageType else _of_a_mosaic(dataset)
 
-    dataset = pydicom.dcmread(path, stop_before_pixels=True)
+
+def _layout(dataset: pydicom.Dataset, count: int, square: bool) -> tuple[int, int, int]:
+    """The tiles along a row, and each one's rows and columns."""
+    if count > MAX_SLICES:
+        raise Unwanted(f"a mosaic of {count:,} slices, past the limit of {MAX_SLICES:,}")
+    across = math.ceil(math.sqrt(count))
+    down = across if square else math.ceil(count / across)
+    if dataset.Rows % down or dataset.Columns % across:
+        raise ValueError(f"{count} tiles do not fit the mosaic")
+    return across, dataset.Rows // down, dataset.Columns // across
+
+
+def _of_a_grid(dataset: pydicom.Dataset) -> list[Tile]:
+    try:
+        items = dataset.get_private_item(*_UIH_SLICES).value
+        positions = [tuple(map(float, item.ImagePositionPatient)) for item in items]
+    except (KeyError, AttributeError):
+        raise Unwanted(
+            "a United Imaging grid that has lost the header which places its slices"
+        ) from None
+    side, rows, cols = _layout(dataset, len(items), square=False)
+    times = [
+        item.get("AcquisitionTime") or item.get("AcquisitionDateTime", "")[8:] for item in items
+    ]
+    return [
+        Tile((n // side * rows, n % side * cols), (rows, cols), position, 0, str(time))
+        for n, (position, time) in enumerate(zip(positions, times, strict=True))
+    ]
+
+
+def _of_a_mosaic(dataset: pydicom.Dataset) -> list[Tile]:
+    from nibabel.nicom import csareader  # which warns on import
+
     csa = csareader.get_csa_header(dataset)
     count = csareader.get_n_mosaic(csa) if csa else None
     normal = csareader.get_slice_normal(csa) if csa else None
     if not count or normal is None or not dataset.get("SpacingBetweenSlices"):
         raise Unwanted("a Siemens mosaic that has lost the header which places its slices")
-    if count > MAX_SLICES:
-        raise Unwanted(f"a Siemens mosaic of {count:,} slices, past the limit of {MAX_SLICES:,}")
-    side = math.ceil(math.sqrt(count))
-    if dataset.Rows % side or dataset.Columns % side:
-        raise ValueError(f"{count} tiles do not fit the mosaic")
-    rows, cols = dataset.Rows // side, dataset.Columns // side
+    side, rows, cols = _layout(dataset, count, square=True)
     across, down = np.array(dataset.ImageOrientationPatient, float).reshape(2, 3)
     row_mm, col_mm = map(float, dataset.PixelSpacing)
     # The stated position is that of the whole mosaic, centred on the first slice.

@@ -5,16 +5,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pydicom
 from pydicom.filereader import read_file_meta_info
 from pydicom.pixels import iter_pixels
+from pydicom.pixels.utils import get_expected_length
 
 from distalign.data.stack import Block
 from distalign.errors import DataError
 from distalign.formats.exhaustion import raise_if_out_of_memory
+from distalign.formats.mr.dicom.headers import Frame
+from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble, read_dicom
 from distalign.formats.mr.dicom.selection import grouped
 
 UNSCALED = (1.0, 0.0)
@@ -75,11 +79,29 @@ class _Loader:
         return stored if source.rescale == UNSCALED else stored * slope + intercept
 
 
+def stored_pixels(frame: Frame) -> np.ndarray:
+    """One frame's, before any rescaling."""
+    source = Source(str(frame.path), frame.index, frame.tile, UNSCALED, 0)
+    return _Loader((1, *frame.shape), np.dtype(frame.dtype), [[source]])()[0, 0]
+
+
 def _images(sources: list[Source]) -> Iterable[np.ndarray]:
     """The stored image of each source, from one pass over the file that they share."""
     path = sources[0].path
     if sources[0].number is None:
-        return [pydicom.dcmread(path).pixel_array] * len(sources)
-    deflated = read_file_meta_info(path).TransferSyntaxUID.is_deflated  # it cannot be sought in
+        return [_without_padding(read_dicom(path)).pixel_array] * len(sources)
+    with Path(path).open("rb") as file:
+        # Otherwise it cannot be sought in, and is read whole.
+        seekable = has_preamble(file.read(START_BYTES))
+    seekable = seekable and not read_file_meta_info(path).TransferSyntaxUID.is_deflated
     numbers = [source.number or 0 for source in sources]
-    return iter_pixels(pydicom.dcmread(path) if deflated else path, indices=numbers)
+    return iter_pixels(path if seekable else _without_padding(read_dicom(path)), indices=numbers)
+
+
+def _without_padding(dataset: pydicom.Dataset) -> pydicom.Dataset:
+    """pydicom would warn of it, once for every file."""
+    if not dataset.file_meta.TransferSyntaxUID.is_compressed:
+        length = get_expected_length(dataset)
+        if len(dataset.PixelData) > length + 1:
+            dataset.PixelData = dataset.PixelData[:length]
+    return dataset

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
@@ -38,8 +39,13 @@ def select(frames: list[Frame]) -> tuple[list[Frame], list[LeftOut]]:
     return frames, left_out
 
 
-def _place(frame: Frame) -> Hashable:
+def place_of(frame: Frame) -> Hashable:
     return frame.study, tuple(round(mm, 1) for mm in frame.position)
+
+
+def protocol_of(frame: Frame) -> str:
+    """Without its numbers, since scanners number the parts of a scan in its description."""
+    return re.sub(r"\d+", "", frame.protocol)
 
 
 def _copies(frames: list[Frame]) -> list[Frame]:
@@ -52,19 +58,21 @@ def _copies(frames: list[Frame]) -> list[Frame]:
 
 
 def _derived(frames: list[Frame]) -> list[Frame]:
-    originals = {(_place(f), f.acquired_s) for f in frames if f.image_type[0] == "ORIGINAL"}
+    originals = {(place_of(f), f.acquired_s) for f in frames if f.image_type[0] == "ORIGINAL"}
     return [
-        f for f in frames if f.image_type[0] == "DERIVED" and (_place(f), f.acquired_s) in originals
+        f
+        for f in frames
+        if f.image_type[0] == "DERIVED" and (place_of(f), f.acquired_s) in originals
     ]
 
 
 def _later_echoes(frames: list[Frame]) -> list[Frame]:
     # Echoes are told apart by time within a series, and by number where each has its own series.
     later = []
-    for series in grouped(frames, lambda f: (_place(f), f.series)):
+    for series in grouped(frames, lambda f: (place_of(f), f.series)):
         first = min(f.echo_ms or 0 for f in series)
         later += [f for f in series if first and (f.echo_ms or 0) > first + SAME_ECHO_MS]
-    for protocol in grouped(frames, lambda f: (_place(f), f.protocol)):
+    for protocol in grouped(frames, lambda f: (place_of(f), f.protocol)):
         first = min(f.echo_number or 1 for f in protocol)
         later += [f for f in protocol if (f.echo_number or 1) > first]
     return later

@@ -1,0 +1,160 @@
+"""4D NRRD files in. Geometry follows the format's own specification, of which ITK reads a part."""
+
+from __future__ import annotations
+
+import io
+import math
+import warnings
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import nrrd
+import numpy as np
+
+from distalign.data.digests import digest, last_change
+from distalign.data.stack import Block, Stack, check_size
+from distalign.errors import DataError
+from distalign.formats.exhaustion import raise_if_out_of_memory
+from distalign.formats.found import Found, Unwanted, ascending, stamp
+from distalign.formats.mr.itk import check_length, data_file_of, find_with_header
+
+NRRD_SUFFIXES = (".nrrd", ".nhdr")
+_TO_LPS = {"r": -1, "l": 1, "a": -1, "p": 1, "s": 1}
+_MILLIMETRES: dict[str, float] = {
+    "": 1,
+    "mm": 1,
+    "millimeter": 1,
+    "millimetre": 1,
+    "cm": 10,
+    "centimeter": 10,
+}
+_MILLIMETRES |= {"m": 1000, "meter": 1000, "metre": 1000, "um": 1e-3, "micron": 1e-3}
+_OF_SPACE, _OF_TIME = {"domain", "space", "???", "none"}, {"time", "list", "vector"}
+
+nrrd.reader.ALLOW_DUPLICATE_FIELD = True  # 3D Slicer has written such files
+
+
+def find_nrrd(path: Path) -> Found:
+    """The scan in a NRRD file. Raises `Unwanted` if it is not a time series."""
+    return find_with_header(path, _read_header)
+
+
+@dataclass(frozen=True)
+class _Loader:
+    path: Path
+    axes: tuple[int, ...]  # of the file: slice, frame, row, col
+    backwards: bool
+
+    def __call__(self) -> np.ndarray:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                voxels = nrrd.read(str(self.path))[0].transpose(self.axes)
+        except (nrrd.NRRDError, OSError, ValueError, EOFError, zlib.error) as error:
+            raise_if_out_of_memory(error)
+            raise DataError(f"{self.path} is damaged or cut short: copy it again") from error
+        return np.array(
+            voxels[:: -1 if self.backwards else 1], voxels.dtype.newbyteorder("="), order="C"
+        )
+
+
+def _read_header(path: Path, key: str) -> Stack:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            header = nrrd.read_header(str(path))
+        size, dtype = list(map(int, header["sizes"])), _dtype(header)
+    except (nrrd.NRRDError, ValueError, KeyError, IndexError, StopIteration) as error:
+        raise DataError("this is not a readable NRRD file") from error
+    if len(size) < 4:
+        raise Unwanted("a file of one volume, where a 4D series is needed")
+    frame = _time_axis(header, len(size))
+    if size[frame] == 1:
+        raise Unwanted("a file of one volume, where a 4D series is needed")
+    col, row, through = (axis for axis in range(4) if axis != frame)
+    shape = (size[through], size[frame], size[row], size[col])
+    check_size(shape)
+    check_length(path, math.prod(size) * dtype.itemsize, header.get("encoding") == "raw")
+    notes = ["The file names no slice axis; the third is assumed."]
+    affine, backwards = ascending(_affine(header, [col, row, through], notes), shape[0], notes)
+    notes.append("Times are unknown: the file does not say when each slice was acquired.")
+    thickness = (
+        header.get("thicknesses", [np.nan] * 4)[through]
+        * _millimetres(header, [col, row, through])[2]
+    )
+    return Stack(
+        shape=shape,
+        dtype=dtype,
+        affine=affine,
+        blocks=[Block(range(shape[0]), _Loader(path, (through, frame, row, col), backwards))],
+        valid=np.ones(shape[:2], bool),
+        thickness_mm=float(thickness) if thickness > 0 else None,
+        notes=tuple(notes),
+        fingerprint=digest(key, stamp(path), stamp(data_file_of(path))),
+        touched=last_change(path, data_file_of(path)),
+    )
+
+
+def _dtype(header: dict[str, Any]) -> np.dtype:
+    """pynrrd names it only for data that it has read, so it is given one blank voxel."""
+    blank = {"type": header["type"], "dimension": 1, "sizes": np.ones(1, int), "encoding": "ascii"}
+    return nrrd.read_data(blank, io.BytesIO(b"0")).dtype
+
+
+def _time_axis(header: dict[str, Any], count: int) -> int:
+    """The one whose kind says so, or that has no direction in space; or else the last."""
+    kinds = [kind.lower() for kind in header.get("kinds", ["???"] * count)]
+    if count > 4 or len(kinds) != count or not set(kinds) <= _OF_SPACE | _OF_TIME:
+        raise DataError("it does not hold one real number for each voxel and time")
+    if any(key.startswith("DWMRI_gradient") for key in header):
+        raise DataError(
+            "its volumes differ in b-value or direction, so they are not a series in time"
+        )
+    stated = {axis for axis, kind in enumerate(kinds) if kind in _OF_TIME}
+    if "space directions" in header:
+        stated |= {axis for axis, own in enumerate(_directions(header)) if not own[:3].any()}
+    elif "space" in header or "space dimension" in header:
+        raise DataError("it names a space, but gives no `space directions`")
+    if len(stated) > 1:
+        raise DataError("it does not have three axes of space and one of time")
+    return stated.pop() if stated else 3
+
+
+def _directions(header: dict[str, Any]) -> np.ndarray:
+    return np.nan_to_num(np.array(header["space directions"], float))
+
+
+def _affine(header: dict[str, Any], axes: list[int], notes: list[str]) -> np.ndarray:
+    affine, space = np.eye(4), header.get("space", "").lower()
+    letters = "".join(word[0] for word in space.split("-")) if "-" in space else space
+    if "space directions" in header:
+        directions = _directions(header)
+        if (
+            directions.shape[1] < 3
+            or directions[axes, 3:].any()
+            or np.delete(directions, axes, 0)[:, :3].any()
+        ):
+            raise DataError(
+                "its fourth axis is not time: save it with three axes of space and one of time"
+            )
+        affine[:3, :3] = directions[axes, :3].T
+        affine[:3, 3] = np.nan_to_num(header.get("space origin", np.zeros(3))[:3])
+    else:
+        affine[:3, :3] = np.diag(
+            np.nan_to_num(np.take(header.get("spacings", np.ones(4)), axes), nan=1)
+        )
+    affine[:3] *= _millimetres(header, axes)[:, None]
+    if letters[:3] in ("ras", "las", "lps"):
+        affine[:3] *= [[_TO_LPS[letter]] for letter in letters[:3]]
+    else:
+        notes.append("The file does not say how it lies in the patient; LPS is assumed.")
+    return affine
+
+
+def _millimetres(header: dict[str, Any], axes: list[int]) -> np.ndarray:
+    """In the unit of each direction in space."""
+    units = header.get("space units") or np.take(header.get("units") or [""] * 4, axes)
+    plain = [unit.lower().removesuffix("s") for unit in units[:3]]
+    if len(plain) < 3 or not set(plain) <= _MILLIMETRES.keys():
+        raise DataError("its unit of length is not known: save it in mm")
+    return np.array([_MILLIMETRES[unit] for unit in plain], float)
