@@ -14,8 +14,8 @@ import numpy as np
 from benchmarks.accuracy import analysed, scanned, solved
 from benchmarks.population import PLANE_SHARES, kind, traits, varied
 from benchmarks.tables import show
+from distalign.data.verdicts import VERDICTS
 from distalign.engine.thread_limits import single_threaded
-from distalign.stacking.quality import VERDICTS
 from distalign.stacking.solution import plan_volumes
 
 FIRST_SEED = 180_000  # the method was not developed on these seeds

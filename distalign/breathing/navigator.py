@@ -10,7 +10,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.interpolate import Akima1DInterpolator
 from scipy.linalg import block_diag
 
 from distalign.breathing.analysis import analyse
@@ -41,6 +40,8 @@ def navigated(stack: Stack) -> Navigated | None:
     """None if the stack has no navigator."""
     if not (stack.navigator and (block := stack.navigator_block)):
         return None
+    from scipy.interpolate import Akima1DInterpolator  # slow to import
+
     (pixels,), place = block.load(), stack.navigator.place
     analysis = analyse(
         pixels, np.zeros(len(pixels), np.uint8), 0, stack.navigator.affine, StateSettings()

@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 
 from distalign.breathing.state import BreathingState, Joined
+from distalign.data.verdicts import DOUBTFUL, FAILED, GOOD, VERDICTS, Finding
 from distalign.screening.reasons import REPORTED, LeftOut
 from distalign.stacking.error import error_mm
 from distalign.stacking.measures import Measures
-
-FAILED, DOUBTFUL, GOOD = VERDICTS = ("failed", "doubtful", "good")
 
 # Shares of a breath. The first lies between a tenth, which is good, and a fifth, which never is.
 GOOD_ERROR, _FAILED_ERROR = 0.13, 0.2
@@ -26,8 +25,6 @@ _FAILED_BREATH_MM, _LEAST_BREATH_MM = 1, 3
 _LEAST_COMPLETENESS, _MOST_SPOILT, _LEAST_SIGNAL_CORRELATION = 0.8, 0.25, 0.6
 _LEAST_RIGHT_SHARE = 0.4  # of the left dome's motion
 _MOST_CREEP, _FEW_BREATHS, _SEPARATED = 0.1, 1.25, 0.5
-
-Finding = tuple[str, str]  # a verdict and its reason
 
 
 def assess(

@@ -10,9 +10,9 @@ import xarray as xr
 
 from distalign.data.schema import Schema
 from distalign.data.subject import LONE_STACK
+from distalign.data.verdicts import VERDICTS
 from distalign.engine.outcome import Outcome
 from distalign.engine.recording import summary
-from distalign.stacking.quality import VERDICTS
 from distalign.store.reading import tree_of
 from distalign.store.writing import SubjectWriter
 

@@ -48,7 +48,7 @@ def test_an_azure_container_is_no_credential(monkeypatch, user, refused):
 
 def test_a_folder_named_dl_breaks_nothing(tmp_path):
     (tmp_path / "dl").mkdir()
-    code = "import distalign.formats.mr.survey, gdcm, dl; print(gdcm.Version.GetVersion(), dl.__path__)"
+    code = "import distalign.formats.mr.survey, gdcm, dl; print(gdcm.Version, dl.__path__)"
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )

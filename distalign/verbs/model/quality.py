@@ -9,10 +9,10 @@ import numpy as np
 
 from distalign.data.geometry import spacing
 from distalign.data.stack import Stack
+from distalign.data.verdicts import DOUBTFUL, FAILED, VERDICTS, Finding
 from distalign.modelling.held_out import TISSUE
 from distalign.modelling.model import Model
 from distalign.motion.appearance import tissue_level
-from distalign.stacking.quality import DOUBTFUL, FAILED, VERDICTS, Finding
 
 # Empirical, from phantoms, a real chest and two real livers. `docs/model.md` lists them.
 _MOST_UNEXPLAINED, _FAILED_UNEXPLAINED, _MOST_FOLDED, _MOST_MISMATCH = 0.4, 0.8, 0.002, 0.08

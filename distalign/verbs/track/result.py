@@ -9,10 +9,10 @@ import numpy as np
 import xarray as xr
 
 from distalign.data.schema import Schema, Variable
+from distalign.data.verdicts import DOUBTFUL, VERDICTS
 from distalign.modelling.grid import Grid
 from distalign.modelling.tracking import Box, Tracked
 from distalign.motion.appearance import tissue_level
-from distalign.stacking.quality import DOUBTFUL, VERDICTS
 from distalign.verbs.model.stored import StoredModel, variable_of
 from distalign.verbs.track.inputs import Drawing, coefficients_of
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Iterator
 from functools import cache, cached_property
 
 import pydicom
 from pydicom.multival import MultiValue
-from pydicom.tag import BaseTag, Tag
+from pydicom.tag import Tag
 
 from distalign.formats.found import Damaged
 
@@ -52,8 +53,12 @@ for _part in ("Shared", "PerFrame"):
 
 
 @cache
-def _tag(keyword: str) -> BaseTag:
-    return Tag(keyword)
+def _tag(keyword: str) -> int:
+    return int(Tag(keyword))
+
+
+def _text(value: bytes) -> str:
+    return value.decode("latin-1").strip(" \0")
 
 
 def _numbers(text: str) -> tuple[float, ...]:
@@ -74,15 +79,25 @@ class Header:
 
     def __init__(self, dataset: pydicom.Dataset) -> None:
         self.dataset = dataset
+        # Plain integers, since pydicom's tags are slow to compare.
+        self._values = {int(element.tag): element.value for element in dataset.values()}
 
-    def raw(self, name: str | BaseTag) -> bytes:
-        element = self.dataset.get_item(_tag(name) if isinstance(name, str) else name)
-        return b"" if element is None else element.value or b""
+    def raw(self, tag: int) -> bytes:
+        """Nothing for a field that is absent, or too long to have been read."""
+        value = self._values.get(tag)
+        return (
+            value.encode() if isinstance(value, str) else value if isinstance(value, bytes) else b""
+        )
 
-    def text(self, name: str | BaseTag) -> str:
-        return self.raw(name).decode("latin-1").strip(" \0")
+    def text(self, name: str) -> str:
+        return _text(self.raw(_tag(name)))
 
-    def numbers(self, name: str | BaseTag) -> tuple[float, ...]:
+    def unsigned(self, name: str) -> int:
+        """A binary field that must be there."""
+        little = self.dataset.original_encoding[1]
+        return struct.unpack("<H" if little else ">H", self.raw(_tag(name)))[0]
+
+    def numbers(self, name: str) -> tuple[float, ...]:
         return _numbers(self.text(name))
 
     def number(self, name: str) -> float | None:
@@ -92,21 +107,17 @@ class Header:
         """Vendors give the same tag different meanings, so it is found by its owner."""
         group, owner, offset = field
         block = self._blocks.get((group, owner))
-        return b"" if block is None else self.raw(Tag(group, block * 0x100 + offset))
+        return b"" if block is None else self.raw(group << 16 | block << 8 | offset)
 
     def private_number(self, *fields: Private) -> float | None:
         """The first of these text fields that holds one."""
-        texts = (self.private(field).decode("latin-1").strip(" \0") for field in fields)
+        texts = (_text(self.private(field)) for field in fields)
         return next((number for text in texts for number in _numbers(text)), None)
 
     @cached_property
     def _blocks(self) -> dict[tuple[int, str], int]:
-        owners = (tag for tag in self.dataset.keys() if tag & 0x1FF00 == 0x10000 and tag & 0xF0)  # noqa: SIM118
-        return {(tag.group, self._owner(tag)): tag.element for tag in owners}
-
-    def _owner(self, tag: BaseTag) -> str:
-        value = getattr(self.dataset.get_item(tag), "value", None) or ""
-        return (value.decode("latin-1") if isinstance(value, bytes) else value).strip(" \0").upper()
+        owners = (tag for tag in self._values if tag >> 16 & 1 and 0x10 <= tag & 0xFFFF <= 0xFF)
+        return {(tag >> 16, _text(self.raw(tag)).upper()): tag & 0xFF for tag in owners}
 
     def image_type(self) -> tuple[str, ...]:
         return tuple(part.strip() for part in self.text("ImageType").upper().split("\\"))
@@ -115,19 +126,15 @@ class Header:
 class _FrameHeader(Header):
     """A file's header, under the fields of one of its frames."""
 
-    def __init__(
-        self, dataset: pydicom.Dataset, own: dict[str, str], vendors: list[Header]
-    ) -> None:
-        super().__init__(dataset)
+    def __init__(self, file: Header, own: dict[str, str], vendors: list[Header]) -> None:
+        self.dataset, self._values = file.dataset, file._values
         self._own, self._vendors = own, vendors
 
     def private(self, field: Private) -> bytes:
         return next(filter(None, (own.private(field) for own in self._vendors)), b"")
 
-    def text(self, name: str | BaseTag) -> str:
-        return (
-            self._own[name] if isinstance(name, str) and name in self._own else super().text(name)
-        )
+    def text(self, name: str) -> str:
+        return self._own[name] if name in self._own else super().text(name)
 
 
 def frame_headers(header: Header, count: int) -> Iterator[Header]:
@@ -140,7 +147,7 @@ def frame_headers(header: Header, count: int) -> Iterator[Header]:
     if header.text("CardiacSynchronizationTechnique") in ("PROSPECTIVE", "RETROSPECTIVE"):
         shared["CardiacNumberOfImages"] = str(count)  # an upper bound, which is all that is needed
     for groups in each:
-        yield _FrameHeader(dataset, shared | _classic_fields(groups), [*_vendors(groups), header])
+        yield _FrameHeader(header, shared | _classic_fields(groups), [*_vendors(groups), header])
 
 
 def _vendors(groups: pydicom.Dataset) -> Iterator[Header]:

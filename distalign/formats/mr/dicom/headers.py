@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 import sys
@@ -86,7 +87,7 @@ _WANTED = [*_TAG.values()] + [
     for group, element in {
         (group, element)
         for group, _, offset in _PRIVATE
-        for block in range(0x10, 0x16)
+        for block in range(0x10, 0x15)
         for element in (block, block * 0x100 + offset)
     }
 ]
@@ -164,14 +165,17 @@ def _names_its_class(file: BinaryIO) -> bool:
 
 def _check_kind(header: Header) -> None:
     dataset = header.dataset
-    kind = UID(
-        dataset.file_meta.get("MediaStorageSOPClassUID") or header.text("SOPClassUID"), IGNORE
-    )
-    if "PixelData" not in dataset:
+    if _TAG["PixelData"] not in dataset:
+        kind = UID(
+            dataset.file_meta.get("MediaStorageSOPClassUID") or header.text("SOPClassUID"), IGNORE
+        )
         if not kind.keyword or "MRImage" in kind.keyword:
             raise Damaged("a DICOM file without pixels, perhaps cut short")
         raise Unwanted("DICOM without an image, such as a report or DICOMDIR")
-    if header.text("Modality") not in ("MR", "") or dataset.get("SamplesPerPixel", 1) != 1:
+    if (
+        header.text("Modality") not in ("MR", "")
+        or header.raw(int(_TAG["SamplesPerPixel"])).strip(b"\0") > b"\1"
+    ):
         raise Unwanted("not a greyscale MR image")
     if header.text("SoftwareVersions").startswith(own_exports.SIGNATURE):
         raise Unwanted(own_exports.REASON)
@@ -182,7 +186,7 @@ def _frames(header: Header, path: Path) -> list[Frame]:
     if not 0 < count <= MOST_FRAMES:
         raise Damaged(f"a DICOM file that claims {count:,} frames")
     stamped = stamp(path)
-    fault = _pixel_fault(header.dataset, count, path, stamped[0])
+    fault = _pixel_fault(header, count, path, stamped[0])
     described = "PerFrameFunctionalGroupsSequence" in header.dataset
     if count > MAX_FRAMES and not described:  # with no positions, they are all of one slice
         fault = fault or f"has {count:,} frames in a slice, past the limit of {MAX_FRAMES:,}"
@@ -261,8 +265,8 @@ def _frame(
         pixel_mm=pixel_mm,
         slice_mm=abs(number("SpacingBetweenSlices") or number("SliceThickness") or 0) or None,
         thickness_mm=abs(number("SliceThickness") or 0) or None,
-        shape=(int(dataset.Rows), int(dataset.Columns)),
-        dtype=np.dtype(f"{'ui'[dataset.PixelRepresentation]}{dataset.BitsAllocated // 8}").name,
+        shape=(header.unsigned("Rows"), header.unsigned("Columns")),
+        dtype=_dtype(header.unsigned("PixelRepresentation"), header.unsigned("BitsAllocated")),
         rescale=(number("RescaleSlope") or 1.0, number("RescaleIntercept") or 0.0),
         scale_slope=struct.unpack("<f", scale)[0] if len(scale) == 4 else None,
         acquired_s=acquired[0] if acquired[0] is not None else acquired[1],
@@ -286,6 +290,11 @@ def _stated(header: Header, fields: tuple[str | Private, ...]) -> str:
     return sys.intern("|".join(texts))
 
 
+@cache
+def _dtype(signed: int, bits: int) -> str:
+    return np.dtype(f"{'ui'[signed]}{bits // 8}").name
+
+
 _digest = lru_cache(64)(digest)
 
 
@@ -294,7 +303,8 @@ def _seconds(text: str) -> float | None:
     return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3]) if match else None
 
 
-def _pixel_fault(dataset: pydicom.Dataset, count: int, path: Path, size: int) -> str:
+def _pixel_fault(header: Header, count: int, path: Path, size: int) -> str:
+    dataset = header.dataset
     syntax = dataset.file_meta.TransferSyntaxUID
     if not _can_decode(syntax):
         return f"is stored as {syntax.name}, which cannot be decoded: export it uncompressed"
@@ -302,7 +312,7 @@ def _pixel_fault(dataset: pydicom.Dataset, count: int, path: Path, size: int) ->
         return ""
     pixels = dataset.get_item(_TAG["PixelData"], keep_deferred=True)
     assert isinstance(pixels, pydicom.dataelem.RawDataElement)
-    needed = count * dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8
+    needed = count * math.prod(map(header.unsigned, ("Rows", "Columns", "BitsAllocated"))) // 8
     held = min(pixels.length, size - pixels.value_tell)
     if held < needed:
         return f"is cut short, with {held:,} of {needed:,} pixel bytes: copy it again or remove it"
