@@ -22,6 +22,7 @@ from distalign.motion.appearance import (
     shrink_factor,
     without_flicker,
 )
+from distalign.motion.body_wall import inside_wall
 from distalign.motion.registration import Registration, linearised, register
 from distalign.screening.frames import Hindsight, screen
 from distalign.screening.reasons import LeftOut
@@ -34,6 +35,7 @@ _TISSUE_LEVEL = 0.1  # of the mean image's range; flow in the air below it is no
 _EXHALED_QUANTILE = 0.2
 _SQUARES = 10  # along the shorter side
 _STRIDE = 3  # pixels between the motion vectors that are sampled
+_WALL_WEIGHT = 0.03  # empirical, beside that of the organs
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,11 @@ def _moving(
     registration = register(images, appearance)
     modes_mm = registration.modes * (factor * spacing(affine)[1:, None, None])
     to_feet = np.tensordot(along(affine, FEET)[1:], modes_mm, (0, 1))
-    footward = registration.coefficients @ (to_feet * registration.weights).sum(axis=(1, 2))
+    # The ribs rise on inhaling, and their fat may be far brighter than the organs that descend.
+    organs = registration.weights * (inside_wall(appearance.mean) + _WALL_WEIGHT)
+    footward = (
+        registration.coefficients @ (to_feet * organs).sum(axis=(1, 2)) / (organs.sum() + 1e-30)
+    )
     weighted = (modes_mm * np.sqrt(registration.weights)).reshape(len(modes_mm), -1)
     linear_frames, gradient = linearised(images, registration)
     linear = without_flicker(principal_components(linear_frames, LINEAR_COMPONENTS), gain)

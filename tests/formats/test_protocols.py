@@ -272,9 +272,10 @@ def test_stacks_of_one_examination_are_one_subject_on_one_clock(tmp_path):
     [
         (AXIAL + np.outer([1, 0, 3, 0], [0, 0, 0, 1]), "10:02", {}),
         (CORONAL, "11:00", {}),
+        (CORONAL, "10:02", {"EchoTime": 90}),
         (CORONAL, "10:02", {"FrameOfReferenceUID": "1.5"}),
     ],
-    ids=["a repeat", "an hour later", "positioned again"],
+    ids=["a repeat", "an hour later", "another contrast", "positioned again"],
 )
 def test_other_stacks_stay_apart(tmp_path, second):
     assert [one.shape[:2] for one in examined(tmp_path, (AXIAL, "10:00", {}), second)] == [
@@ -287,3 +288,69 @@ def test_a_damaged_stack_fails_alone(tmp_path):
     edit(tmp_path / "2/001-3.dcm", ImagePositionPatient=[9, 8, 20])
     sound, error = scans(tmp_path)
     assert (sound.shape[:2], isinstance(error, DataError)) == ((6, 8), True)
+
+
+def navigated(folder, each=False, start="2020-01-01T10:00", first_series=1, **of_the_navigator):
+    """A navigator on slice 2, in the data's series. Gives the frames' times, and all files."""
+    turns = (17 * SLICE + 2 * FRAME if each else 2 * (SLICE + 6 * FRAME)) + 1
+    between, files = np.unique([turns - 1, turns + 1])[None], {}
+    blank = np.zeros((*between.shape, 10, 12), "u2")
+    for name, image, affine, own in (("a", IMAGE, AFFINE, turns), ("b", blank, moved(2), between)):
+        series = first_series + each * (own // 17)
+        fields = ONE_STUDY | {"EchoTime": 1.5} | (of_the_navigator if name == "b" else {})
+        fields["SeriesNumber"] = lambda s, t, series=series: int(series[s, t])
+        fields["SeriesInstanceUID"] = lambda s, t, series=series: f"1.4.{series[s, t]}"
+        fields["InstanceNumber"] = lambda s, t, own=own: int(own[s, t])
+        paths = write_series(folder / name, image, affine, 0.2 * own, start=start, **fields)
+        files |= dict(zip(own.ravel().tolist(), paths.ravel(), strict=True))
+    return 0.2 * turns, files
+
+
+@pytest.mark.parametrize(
+    ("each", "lost"), [(False, [4]), (False, [6, 8]), (True, [34]), (True, [38])]
+)
+def test_a_lost_file_does_not_swap_a_navigator_with_the_slice_that_it_lies_on(tmp_path, each, lost):
+    times, files = navigated(tmp_path, each)
+    for turn in lost:
+        files[turn].unlink()
+    only(tmp_path, times=times)
+
+
+@pytest.mark.parametrize("echo", [1.1, 3])
+def test_a_navigator_may_have_another_echo_time(tmp_path, echo):
+    assert only(tmp_path, times=navigated(tmp_path, EchoTime=echo)[0]).navigator
+
+
+def test_a_navigator_belongs_to_its_own_scan_among_others(tmp_path):
+    navigated(tmp_path / "1", each=True)
+    write_series(
+        tmp_path / "2",
+        IMAGE,
+        AFFINE,
+        IN_TURN,
+        start="2020-01-01T10:05",
+        SeriesNumber=20,
+        **ONE_STUDY,
+    )
+    write_series(tmp_path / "3", IMAGE[:, :2], CORONAL, SeriesNumber=30, **ONE_STUDY)
+    first, second, _ = scans(tmp_path)
+    assert (bool(first.navigator), second.navigator) == (True, None)
+    np.testing.assert_array_equal([pixels(first), pixels(second)], [IMAGE] * 2)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"FlipAngle": lambda s, t: ("60", "60.0", "58", None)[t % 4]},
+        {"ImageComments": lambda s, t: f"block {t // 4}"},
+        {"SequenceName": lambda s, t: f"tfi2d1_{t}"},
+    ],
+)
+def test_harmless_changes_split_nothing(tmp_path, fields):
+    write_series(tmp_path, IMAGE, AFFINE, IN_TURN, **fields)
+    only(tmp_path)
+
+
+def test_a_change_of_pace_is_no_fault():
+    times = IN_TURN + np.cumsum([0, 0, 0, 3, 3, 3, 2.5, 3])
+    assert in_rhythm(times)[1] == 0

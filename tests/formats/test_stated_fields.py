@@ -38,6 +38,16 @@ def test_nrrd_keeps_its_space_units_and_kinds(tmp_path, space, signs, axis):
     only(tmp_path, times=None)
 
 
+def test_nrrd_with_no_space_has_the_ends_of_its_axes(tmp_path):
+    header = {
+        "axis mins": [10, 0, 0, 0],
+        "axis maxs": [34, 20, 30, 7],
+        "centerings": ["cell", "cell", "node", "node"],
+    }
+    nrrd.write(str(tmp_path / "a.nrrd"), IN_FILE, header)
+    only(tmp_path, times=None, affine=np.diag([2, 2, 6, 1]) + np.outer([11, 1, 0, 0], [0, 0, 0, 1]))
+
+
 def save(path, voxels=IN_FILE, affine=AFFINE, **sidecar):
     nib.save(nib.Nifti1Image(voxels, LPS_TO_RAS @ affine), path.with_suffix(".nii"))
     path.with_suffix(".json").write_text(json.dumps(sidecar))
@@ -65,9 +75,10 @@ def test_a_file_for_each_slice_is_one_scan_unless_one_is_missing(tmp_path):
     assert "evenly spaced" in str(*scans(tmp_path))
 
 
-def test_lone_slices_at_one_place_stay_subjects(tmp_path):
+@pytest.mark.parametrize(("name", "step"), [("scan{}", 0), ("sub-0{}_cine", 3)])
+def test_lone_slices_at_one_place_or_of_other_people_stay_subjects(tmp_path, name, step):
     for number in range(3):
-        save(tmp_path / f"v0{number}", IN_FILE[:, :, [number]])
+        save(tmp_path / name.format(number), IN_FILE[:, :, [number]], moved(step * number))
     assert len(scans(tmp_path)) == 3
 
 

@@ -95,13 +95,25 @@ def test_stacks_that_no_shift_brings_together_are_not_good(two_stacks):
     assert "do not show one anatomy" in " ".join(quality["reasons"])
 
 
-def test_a_real_liver_that_slides_by_21_mm_is_followed(public_data):
-    given, rng = np.load(public_data / "liver_landmarks/18.npz"), np.random.default_rng(0)
+def real_liver(path):
+    """Its exhale and two inhales as shuffled slices; each frame's state; and the file's content."""
+    given, rng = np.load(path), np.random.default_rng(0)
     state = np.array([rng.permutation([0] * 6 + [1] * 3 + [2] * 3) for _ in given["volumes"][0]])
     image = 4.0 * given["volumes"][state, np.arange(len(state))[:, None]]
     image = np.hypot(image + rng.normal(0, 12, image.shape), rng.normal(0, 12, image.shape))
     dims, attributes = ("slice", "frame", "row", "col"), {"affine": given["affine"].tolist()}
-    result = distalign.model(xr.Dataset({"image": (dims, image)}, attrs=attributes))
+    return xr.Dataset({"image": (dims, image)}, attrs=attributes), state, given
+
+
+def test_bright_ribs_that_rise_do_not_turn_a_real_livers_inhale_into_exhale(public_data):
+    scan, state, _ = real_liver(public_data / "liver_landmarks/19.npz")
+    amplitude = distalign.stack(scan)["amplitude"].values
+    assert amplitude[state > 0].mean() > amplitude[state == 0].mean() + 3
+
+
+def test_a_real_liver_that_slides_by_21_mm_is_followed(public_data):
+    scan, state, given = real_liver(public_data / "liver_landmarks/18.npz")
+    result = distalign.model(scan)
     motion = StoredModel(result, {"": result}).motion
     exhale, inhale = (np.median(result["coefficient"].values[state == k], axis=0) for k in (0, 1))
     for marks in (given[kind][..., ::-1] for kind in ("liver", "outside")):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import re
 import warnings
 import zlib
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ _MILLIMETRES: dict[str, float] = {
 }
 _MILLIMETRES |= {"m": 1000, "meter": 1000, "metre": 1000, "um": 1e-3, "micron": 1e-3}
 _OF_SPACE, _OF_TIME = {"domain", "space", "???", "none"}, {"time", "list", "vector"}
+_KIND_OF_IMAGE = re.compile(r"Flip|Echo|Inversion|Repetition|B-?value", re.IGNORECASE)
 
 nrrd.reader.ALLOW_DUPLICATE_FIELD = True  # 3D Slicer has written such files
 
@@ -110,6 +112,8 @@ def _time_axis(header: dict[str, Any], count: int) -> int:
         raise DataError(
             "its volumes differ in b-value or direction, so they are not a series in time"
         )
+    if _KIND_OF_IMAGE.search(name := header.get("MultiVolume.FrameIdentifyingDICOMTagName", "")):
+        raise DataError(f"its volumes differ in {name[:40]}, so they are not a series in time")
     stated = {axis for axis, kind in enumerate(kinds) if kind in _OF_TIME}
     if "space directions" in header:
         stated |= {axis for axis, own in enumerate(_directions(header)) if not own[:3].any()}
@@ -140,15 +144,28 @@ def _affine(header: dict[str, Any], axes: list[int], notes: list[str]) -> np.nda
         affine[:3, :3] = directions[axes, :3].T
         affine[:3, 3] = np.nan_to_num(header.get("space origin", np.zeros(3))[:3])
     else:
-        affine[:3, :3] = np.diag(
-            np.nan_to_num(np.take(header.get("spacings", np.ones(4)), axes), nan=1)
-        )
+        affine[:3] = _by_axis(header, axes)
     affine[:3] *= _millimetres(header, axes)[:, None]
     if letters[:3] in ("ras", "las", "lps"):
         affine[:3] *= [[_TO_LPS[letter]] for letter in letters[:3]]
     else:
         notes.append("The file does not say how it lies in the patient; LPS is assumed.")
     return affine
+
+
+def _by_axis(header: dict[str, Any], axes: list[int]) -> np.ndarray:
+    """The (3, 4) affine of a file with no space, whose axes each state their spacing or ends."""
+    spacing, low, high = (
+        np.take(header.get(key, np.full(4, np.nan)), axes)
+        for key in ("spacings", "axis mins", "axis maxs")
+    )
+    cells = (
+        np.take(header.get("centerings") or header.get("centers", "cell " * 4).split(), axes)
+        != "node"
+    )
+    steps = np.maximum(np.take(header["sizes"], axes) - 1 + cells, 1)
+    spacing = np.nan_to_num(np.where(np.isnan(spacing), (high - low) / steps, spacing), nan=1)
+    return np.c_[np.diag(spacing), np.nan_to_num(low + cells * spacing / 2)]
 
 
 def _millimetres(header: dict[str, Any], axes: list[int]) -> np.ndarray:

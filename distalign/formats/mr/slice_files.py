@@ -17,13 +17,18 @@ from distalign.formats.mr.dicom.grouping import SAME_PLACE_MM
 from distalign.formats.mr.dicom.selection import grouped
 from distalign.formats.mr.gaps import missing_notes
 
-_NUMBER, _WORD = re.compile(r"\d+"), re.compile(r"\d+|\D+")
+_LEAST_FILES = 3  # two may line up by chance
+# A number that follows such a word is a subject's, and so is kept.
+_NUMBER = re.compile(
+    r"((?<![a-z])(?:sub|subj|subject|pat|patient|vol|case|id|v|p)[-_ ]?\d+)|-?\d+", re.IGNORECASE
+)
+_WORD = re.compile(r"\d+|\D+")
 
 
 def joined_slices(scans: list[Found]) -> list[Found]:
     """Files in a folder are one scan if their names differ only in numbers, and they line up."""
     found = []
-    for alike in grouped(scans, lambda one: (one.where.parent, _NUMBER.sub("", one.where.name))):
+    for alike in grouped(scans, lambda one: (one.where.parent, _NUMBER.sub(r"\1", one.where.name))):
         pairs = [(one, one.scan if len(alike) > 1 else None) for one in alike]
         lone = [(one, s) for one, s in pairs if isinstance(s, Stack) and s.shape[0] == 1]
         found += [one for one in alike if all(one is not own for own, _ in lone)]
@@ -31,7 +36,10 @@ def joined_slices(scans: list[Found]) -> list[Found]:
             line.sort(key=lambda pair: _depth(pair[1]))
             files, slices = [one for one, _ in line], [stack for _, stack in line]
             # Files at one place are subjects or repeats, and each is left as it is.
-            stacked = len(line) > 1 and np.diff(list(map(_depth, slices))).min() > SAME_PLACE_MM
+            stacked = (
+                len(line) >= _LEAST_FILES
+                and np.diff(list(map(_depth, slices))).min() > SAME_PLACE_MM
+            )
             found += [_joined(files, slices)] if stacked else files
     return found
 

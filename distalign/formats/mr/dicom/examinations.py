@@ -10,9 +10,10 @@ import numpy as np
 from distalign.data.geometry import plane_of
 from distalign.formats.mr.dicom.clock import DAY_S, is_gated
 from distalign.formats.mr.dicom.grouping import Acquisition
+from distalign.formats.mr.dicom.headers import KINDS, Frame
 
 _LEAST_FRAMES = 4  # as stacking needs; a stack with fewer would fail its whole subject
-_LONGEST_PAUSE_S = 1800.0
+_LONGEST_PAUSE_S, _MOST_ECHO_RATIO = 1800.0, 1.5
 _PARALLEL, _SAME_ANATOMY = np.cos(np.radians(15)), 0.5  # the second is a share of a stack
 
 
@@ -44,10 +45,18 @@ def _belongs(stack: Acquisition, others: list[Acquisition]) -> bool:
         bool(first.coordinates)
         and (first.study, first.coordinates, stack.kind)
         == (theirs.study, theirs.coordinates, others[0].kind)
+        and _have_one_contrast(first, theirs)
         and all(map(_shows_breathing, (stack, others[0])))
         and not any(_repeats(stack, other) for other in others)
         and min(_pause_s(stack, other) for other in others) <= _LONGEST_PAUSE_S
     )
+
+
+def _have_one_contrast(one: Frame, other: Frame) -> bool:
+    """Another plane may need a somewhat different echo time, and another station another coil."""
+    short, long = sorted(frame.echo_ms or 0 for frame in (one, other))
+    fields = [list(KINDS).index(name) for name in ("b-value", "spin label")]
+    return long <= _MOST_ECHO_RATIO * short and all(one.kind[k] == other.kind[k] for k in fields)
 
 
 def _shows_breathing(stack: Acquisition) -> bool:

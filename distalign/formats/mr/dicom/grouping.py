@@ -11,9 +11,9 @@ from typing import TypeVar
 import numpy as np
 
 from distalign.formats.found import LeftOut
-from distalign.formats.mr.dicom import kinds
 from distalign.formats.mr.dicom.clock import DAY_S, across_midnight
 from distalign.formats.mr.dicom.headers import Frame
+from distalign.formats.mr.dicom.kinds import Kinds
 from distalign.formats.mr.dicom.navigators import Turns, without_navigators
 from distalign.formats.mr.dicom.selection import grouped, protocol_of
 
@@ -117,26 +117,21 @@ def _with_one_uid(study: list[Frame]) -> list[Frame]:
 def _of_each_kind(family: list[Acquisition]) -> list[Acquisition]:
     """The scans of a family, none of which holds two kinds of image."""
     frames = [frame for stack in family for frame in stack.frames]
-    if not (fields := kinds.telling_fields(frames)):
+    if not (kinds := Kinds.among(frames)).values:
         return _join_slices(_join_time_points(family))
     parts = []
     for stack in family:
-        groups = grouped(stack.frames, lambda frame: kinds.kind_of(frame, fields))
-        mixed = bool(kinds.telling_fields(stack.frames))
-        note = (
-            f"Its series holds {len(groups)} kinds of image, which differ in {kinds.named(fields)}."
-        )
-        parts += [
-            Acquisition(own, (note,), kind=kinds.kind_of(own[0], fields))
-            if mixed
-            else Acquisition(own)
-            for own in (groups if mixed else [stack.frames])
-        ]
-    alike = grouped(parts, lambda stack: kinds.kind_of(stack.frames[0], fields))
+        if not Kinds.among(stack.frames).values:
+            parts.append(stack)
+            continue
+        groups = grouped(stack.frames, kinds.of)
+        note = f"Its series holds {len(groups)} kinds of image, which differ in {kinds}."
+        parts += [Acquisition(own, (note,), kind=kinds.of(own[0])) for own in groups]
+    alike = grouped(parts, lambda stack: kinds.of(stack.frames[0]))
     scans = [scan for own in alike for scan in _join_slices(_join_time_points(own))]
     if any(scan.moves for scan in scans):
         return scans
-    doubt = f"its images differ in {kinds.named(fields)}, so they are not a series in time"
+    doubt = f"its images differ in {kinds}, so they are not a series in time"
     return [Acquisition(frames, doubt=doubt, kind=_MIXED)]
 
 

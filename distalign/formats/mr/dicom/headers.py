@@ -41,27 +41,31 @@ _SIEMENS, _SIEMENS_XA, _PHILIPS = "SIEMENS MR HEADER", "SIEMENS MR SDI 02", "PHI
 # Seconds since the start of the series.
 TIMERS = (0x0019, _SIEMENS, 0x16), (0x0021, _SIEMENS_XA, 0x04), (0x0021, "GEMS_RELA_01", 0x5E)
 GE_COMPONENT = (0x0043, "GEMS_PARM_01", 0x2F)  # 0 magnitude, 1 phase, 2 real, 3 imaginary
+GE_B_VALUE = (0x0043, "GEMS_PARM_01", 0x39)  # its first value; the others are of other things
 PHILIPS_SCALE_SLOPE = (
     0x2005,
     "PHILIPS MR IMAGING DD 001",
     0x0E,
 )  # stored values for a unit of signal
-COMMENT = "comment"
 # What may tell two kinds of image apart, and the fields that state it.
 KINDS: dict[str, tuple[str | Private, ...]] = {
     "b-value": (
         "DiffusionBValue",
         (0x0019, _SIEMENS, 0x0C),
-        (0x0043, "GEMS_PARM_01", 0x39),
+        GE_B_VALUE,
         (0x2001, _PHILIPS, 0x03),
     ),
     "diffusion direction": ("DiffusionGradientOrientation", (0x0019, _SIEMENS, 0x0E)),
     "inversion time": ("InversionTime",),
     "flip angle": ("FlipAngle",),
+    "echo time": ("EchoTime",),
+    "repetition time": ("RepetitionTime",),
+    "thickness": ("SliceThickness",),
     "coil": ("ReceiveCoilName", (0x0051, _SIEMENS, 0x0F), (0x0021, _SIEMENS_XA, 0x4F)),
     "spin label": ("ASLContext", (0x2005, "PHILIPS MR IMAGING DD 005", 0x29)),
-    "sequence": ("ScanningSequence", "SequenceName"),
-    COMMENT: ("ImageComments",),
+    "sequence": ("ScanningSequence", "SequenceName", "SequenceVariant", "ScanOptions"),
+    "contrast agent": ("ContrastBolusAgent",),
+    "comment": ("ImageComments",),
 }
 
 _FIRST_FIELDS_BYTES = 2048
@@ -71,7 +75,9 @@ NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELO
 NOT_MAGNITUDE |= {"FIELD_MAP", "VELOCITY"}
 TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]):?([0-5]\d):?([0-6]\d(?:\.\d+)?)")
 
-_PHASE_COMMENT = re.compile(r"(phase|real|imaginary)([ _-]?(map|image|part))?", re.IGNORECASE)
+_PHASE_COMMENT = re.compile(
+    r"(phase|real|imaginary)([ _-]?(map|image|part))?( *\(.*\))?", re.IGNORECASE
+)
 
 _OF_KINDS = [field for fields in KINDS.values() for field in fields]
 _TAG = {key: Tag(key) for key in (*KEYWORDS.split(), *_OF_KINDS) if isinstance(key, str)}
@@ -283,11 +289,16 @@ def _frame(
 
 
 def _stated(header: Header, fields: tuple[str | Private, ...]) -> str:
-    texts = (
-        header.text(f) if isinstance(f, str) else header.private(f).decode("latin-1")
-        for f in fields
-    )
-    return sys.intern("|".join(texts))
+    def text(field: str | Private) -> str:
+        if isinstance(field, str):
+            return header.text(field)
+        return (
+            str(header.private_number(field) or "")
+            if field == GE_B_VALUE
+            else header.private(field).decode("latin-1")
+        )
+
+    return sys.intern("|".join(map(text, fields)))
 
 
 @cache

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,7 +18,8 @@ from distalign.formats.mr.dicom.selection import grouped, protocol_of
 _OFTENER = 1.8  # than the slices beside it, which is how often it is taken among its own kind
 _LEAST_TURNS, _LONGEST_PERIOD = 4, 16  # the second is in images
 _KEPT_UP = 0.7  # the share of a scan over which a period must hold
-_PAUSE_STEPS = 2.5  # of the usual time between images
+_PAUSE_STEPS, _LONG_PAUSE_S = 2.5, 120.0  # the first is of the usual time between images
+_MOSTLY = 0.9
 
 
 @dataclass(frozen=True)
@@ -32,20 +34,21 @@ def without_navigators(study: list[Frame]) -> tuple[list[Frame], list[Turns]]:
     """The data frames of a study, and its navigators."""
     views = Counter(map(_view, study))
     moving = [frame for frame in study if views[_view(frame)] > 1]
-    if len(moving) < 2 * _LEAST_TURNS:
-        return study, []
-    ordered, clock, runs = _in_order(moving)
-    numbers = {view: number for number, view in enumerate(views)}
-    view_of = np.array([numbers[_view(frame)] for frame in ordered])
-    found, gone = [], set()
-    for view in _navigating(view_of, runs, [grid for grid, _ in views]):
-        marked = _its_frames(ordered, view_of == view, runs)
-        frames = [frame for frame, own in zip(ordered, marked, strict=True) if own]
-        places = _places(marked, clock, runs)
-        between = {id(f): place for f, place in zip(ordered, places, strict=True) if place >= 0}
-        found.append(Turns(frames, between))
-        gone |= set(map(id, frames))
+    found = [own for sitting in _sittings(moving) for own in _navigators(*sitting)]
+    gone = {id(frame) for own in found for frame in own.frames}
     return [frame for frame in study if id(frame) not in gone], found
+
+
+def _navigators(frames: list[Frame], clock: np.ndarray, runs: np.ndarray) -> Iterator[Turns]:
+    if len(frames) < 2 * _LEAST_TURNS:
+        return
+    views = list(map(_view, frames))
+    numbers = {view: number for number, view in enumerate(dict.fromkeys(views))}
+    view_of = np.array([numbers[view] for view in views])
+    for view in _navigating(view_of, runs, [grid for grid, _ in numbers]):
+        marked = _its_frames(frames, view_of == view, clock, runs)
+        places = zip(frames, _places(marked, clock, runs), strict=True)
+        yield Turns(list(compress(frames, marked)), {id(f): at for f, at in places if at >= 0})
 
 
 def _view(frame: Frame) -> tuple[Hashable, Hashable]:
@@ -54,20 +57,29 @@ def _view(frame: Frame) -> tuple[Hashable, Hashable]:
     return grid, tuple(round(mm, 1) for mm in frame.position)
 
 
-def _in_order(frames: list[Frame]) -> tuple[list[Frame], np.ndarray, np.ndarray]:
-    """Frames as they were taken; their seconds, or else turns; and each one's unbroken run."""
-    seconds = np.array([frame.acquired_s for frame in frames], float)
-    if not np.isnan(seconds).any() and len(np.unique(seconds)) > 0.9 * len(seconds):
-        seconds = across_midnight(seconds)
-        order = np.argsort(seconds, kind="stable")
-        steps = np.diff(seconds[order])
-        breaks = steps > _PAUSE_STEPS * np.quantile(steps, 0.75)
-        return [frames[k] for k in order], seconds[order], np.r_[0, np.cumsum(breaks)]
-    ordered = sorted(
-        frames, key=lambda f: (f.series_number or 0, f.instance_number or 0, f.index or 0)
-    )
-    series = np.array([frame.series_number or 0 for frame in ordered])
-    return ordered, np.arange(len(ordered), dtype=float), np.r_[0, np.cumsum(np.diff(series) != 0)]
+def _sittings(frames: list[Frame]) -> Iterator[tuple[list[Frame], np.ndarray, np.ndarray]]:
+    """Frames in the order that they were taken; their seconds, or else turns; and their runs.
+
+    A run has no pause in it, and a sitting no long one.
+    """
+    timed: list[Frame] = []
+    numbered: list[Frame] = []
+    for series in grouped(frames, lambda frame: (frame.series, frame.series_number)):
+        instants = {frame.acquired_s for frame in series}
+        (
+            timed if None not in instants and len(instants) > _MOSTLY * len(series) else numbered
+        ).extend(series)
+    numbered.sort(key=lambda f: (f.series_number or 0, f.instance_number or 0, f.index or 0))
+    changes = np.diff([frame.series_number or 0 for frame in numbered]) != 0
+    yield numbered, np.arange(len(numbered), dtype=float), np.r_[0, np.cumsum(changes)]
+    if len(timed) < 2:
+        return
+    seconds = across_midnight(np.array([frame.acquired_s for frame in timed]))
+    order = np.argsort(seconds, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(seconds[order]) > _LONG_PAUSE_S) + 1):
+        if len(steps := np.diff(seconds[own])):
+            breaks = steps > _PAUSE_STEPS * np.quantile(steps, 0.75)
+            yield [timed[k] for k in own], seconds[own], np.r_[0, np.cumsum(breaks)]
 
 
 def _navigating(view_of: np.ndarray, runs: np.ndarray, grids: list[Hashable]) -> list[int]:
@@ -95,9 +107,11 @@ def _navigating(view_of: np.ndarray, runs: np.ndarray, grids: list[Hashable]) ->
     return found
 
 
-def _its_frames(frames: list[Frame], there: np.ndarray, runs: np.ndarray) -> np.ndarray:
+def _its_frames(
+    frames: list[Frame], there: np.ndarray, clock: np.ndarray, runs: np.ndarray
+) -> np.ndarray:
     """Of the images that are `there`, those that are not a data slice in the same place."""
-    marked = _by_turns(frames, there, runs)
+    marked = _by_turns(frames, there, clock, runs)
     beside = np.flatnonzero(~there & (np.roll(there, 1) | np.roll(there, -1)))
     usual = Counter(map(_view, frames))
     if (there & ~marked).sum() < np.median([usual[_view(frames[k])] for k in beside]) / 2:
@@ -109,28 +123,55 @@ def _its_frames(frames: list[Frame], there: np.ndarray, runs: np.ndarray) -> np.
     )
     for key in keys:
         groups = grouped(range(len(frames)), list(map(key, frames)).__getitem__)
-        own = [group for group in groups if there[group].all() and marked[group].mean() > 0.75]
-        if sum(map(len, own)) > 0.9 * marked.sum():
+        own = [group for group in groups if there[group].all() and marked[group].mean() > _KEPT_UP]
+        if sum(map(len, own)) > _MOSTLY * marked.sum():
             return np.isin(np.arange(len(frames)), np.concatenate(own))
     return marked
 
 
-def _by_turns(frames: list[Frame], there: np.ndarray, runs: np.ndarray) -> np.ndarray:
+def _by_turns(
+    frames: list[Frame], there: np.ndarray, clock: np.ndarray, runs: np.ndarray
+) -> np.ndarray:
     """The navigator comes round after a fixed number of images, counted from a series' start."""
     series = [(frame.series, frame.series_number) for frame in frames]
     last = {own: number for number, own in enumerate(series)}
     ended = np.maximum.accumulate([last[own] for own in series]) == np.arange(len(series))
-    breaks = (np.diff(runs) != 0) | ended[:-1]
-    parts = np.split(there, np.flatnonzero(breaks) + 1)
-    period, phase = _rhythm([part for part in parts if 0 < part.sum() < len(part)])
+    starts = np.flatnonzero((np.diff(runs) != 0) | ended[:-1]) + 1
+    turns, parts = _turns(frames, clock, starts), []
+    for own, seen in zip(turns, np.split(there, starts), strict=True):
+        parts.append(np.zeros(own[-1] + 1, bool))
+        parts[-1][own] = seen
+    mixed = [not seen.all() for seen in np.split(there, starts)]
+    period, phase = _rhythm(list(compress(parts, mixed)))
     marks = []
-    for part in parts:
-        since = period - 1 - phase
-        for number, here in enumerate(part):
-            alone = period == 2 and not part[max(number - 1, 0) : number + 2].all()
-            marks.append(here and (alone or since >= period - 1))
-            since = 0 if marks[-1] else since + 1
-    return np.array(marks)
+    for part, own, has_others in zip(parts, turns, mixed, strict=True):
+        # Where other slices show its turn, they are surer than a count from the start.
+        votes = np.bincount(np.flatnonzero(part) % period, minlength=period)
+        marks.append(part[own] & (own % period == (votes.argmax() if has_others else phase)))
+    return np.concatenate(marks)
+
+
+def _turns(frames: list[Frame], clock: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
+    """Each part's frames' turns, from 0. A file that is missing leaves its turn out."""
+    numbers = np.split(np.array([frame.instance_number or 0 for frame in frames], int), starts)
+    steps = np.concatenate(list(map(np.diff, numbers)))
+    if (
+        len(steps)
+        and 0 < steps.min() <= steps.max() <= _LONGEST_PERIOD
+        and np.mean(steps == 1) > _MOSTLY
+    ):
+        # Parts start at evenly spaced numbers, unless a part's first file is missing.
+        firsts, place = np.array([own[0] for own in numbers]), np.arange(len(numbers))
+        along = firsts - place * (round(np.median(np.diff(firsts))) if len(firsts) > 1 else 0)
+        late = along - round(np.median(along))
+        return [
+            own - own[0] + k * (0 < k < _LEAST_TURNS) for own, k in zip(numbers, late, strict=True)
+        ]
+    # One step may be long and the next short, so time is counted in pairs of them.
+    pairs = np.diff(clock) / np.median(clock[2:] - clock[:-2])
+    whole = (np.rint(pairs) > 0) & (np.abs(pairs - np.rint(pairs)) < 1 - _MOSTLY)
+    steps = np.where(whole, 2 * np.rint(pairs), 2 * np.floor(pairs) + 1).astype(int)
+    return [own - own[0] for own in np.split(np.r_[0, np.cumsum(steps)], starts)]
 
 
 def _rhythm(parts: list[np.ndarray]) -> tuple[int, int]:

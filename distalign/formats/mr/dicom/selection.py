@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from itertools import pairwise
 from typing import TypeVar
 
 from distalign.formats.found import LeftOut
 from distalign.formats.mr.dicom.headers import Frame
 
 T = TypeVar("T")
-SAME_ECHO_MS = 0.2
+SAME_ECHO_MS, LONGEST_ECHO_S = 0.2, 0.1
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -66,10 +67,18 @@ def _derived(frames: list[Frame]) -> list[Frame]:
     ]
 
 
+def _are_apart(frames: list[Frame]) -> bool:
+    """Whether each has an instant of its own, as echoes of one excitation have not."""
+    seconds = sorted(frame.acquired_s or 0 for frame in frames)
+    return all(later - earlier > LONGEST_ECHO_S for earlier, later in pairwise(seconds))
+
+
 def _later_echoes(frames: list[Frame]) -> list[Frame]:
     # Echoes are told apart by time within a series, and by number where each has its own series.
     later = []
     for series in grouped(frames, lambda f: (place_of(f), f.series)):
+        if _are_apart(series):
+            continue
         first = min(f.echo_ms or 0 for f in series)
         later += [f for f in series if first and (f.echo_ms or 0) > first + SAME_ECHO_MS]
     for protocol in grouped(frames, lambda f: (place_of(f), f.protocol)):
