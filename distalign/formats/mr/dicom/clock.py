@@ -63,7 +63,8 @@ def timeline(slices: Slices) -> Timeline:
             notes.append(f"{name.capitalize()} breaks the scan's own rhythm, and is not used.")
         elif not _distinct(values):
             notes.append(f"{name.capitalize()} does not tell the frames apart.")
-            coarse += [values] * bool(np.concatenate(values).max() <= LONGEST_SCAN_S)
+            if np.concatenate(values).max() <= LONGEST_SCAN_S:
+                coarse.append(values)
         elif not _plausible(values, counters):
             notes.append(f"{name.capitalize()} is implausible, perhaps anonymised: it is not used.")
         else:
@@ -134,9 +135,8 @@ def _order(
     if "TriggerTime" in stated and _is_sawtooth(
         stated["TriggerTime"], counters.get("InstanceNumber")
     ):
-        stated = {name: values for name, values in stated.items() if name != "TriggerTime"} | {
-            "TriggerTime": stated["TriggerTime"]
-        }
+        stated = dict(stated)
+        stated["TriggerTime"] = stated.pop("TriggerTime")  # last, so that it only breaks ties
     ranks = []
     for columns in zip(*coarse, *stated.values(), strict=True):
         distinct, rank = np.unique(np.transpose(columns), axis=0, return_inverse=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import compress
@@ -57,6 +57,10 @@ def _view(frame: Frame) -> tuple[Hashable, Hashable]:
     return grid, tuple(round(mm, 1) for mm in frame.position)
 
 
+def _series(frame: Frame) -> Hashable:
+    return frame.series, frame.series_number
+
+
 def _sittings(frames: list[Frame]) -> Iterator[tuple[list[Frame], np.ndarray, np.ndarray]]:
     """Frames in the order that they were taken; their seconds, or else turns; and their runs.
 
@@ -64,11 +68,12 @@ def _sittings(frames: list[Frame]) -> Iterator[tuple[list[Frame], np.ndarray, np
     """
     timed: list[Frame] = []
     numbered: list[Frame] = []
-    for series in grouped(frames, lambda frame: (frame.series, frame.series_number)):
+    for series in grouped(frames, _series):
         instants = {frame.acquired_s for frame in series}
-        (
-            timed if None not in instants and len(instants) > _MOSTLY * len(series) else numbered
-        ).extend(series)
+        if None not in instants and len(instants) > _MOSTLY * len(series):
+            timed += series
+        else:
+            numbered += series
     numbered.sort(key=lambda f: (f.series_number or 0, f.instance_number or 0, f.index or 0))
     changes = np.diff([frame.series_number or 0 for frame in numbered]) != 0
     yield numbered, np.arange(len(numbered), dtype=float), np.r_[0, np.cumsum(changes)]
@@ -117,11 +122,7 @@ def _its_frames(
     if (there & ~marked).sum() < np.median([usual[_view(frames[k])] for k in beside]) / 2:
         return there
     # If its protocol or its series are its own, they are surer than a count of turns.
-    keys: tuple[Callable[[Frame], Hashable], ...] = (
-        protocol_of,
-        lambda f: (f.series, f.series_number),
-    )
-    for key in keys:
+    for key in (protocol_of, _series):
         groups = grouped(range(len(frames)), list(map(key, frames)).__getitem__)
         own = [group for group in groups if there[group].all() and marked[group].mean() > _KEPT_UP]
         if sum(map(len, own)) > _MOSTLY * marked.sum():
@@ -133,15 +134,15 @@ def _by_turns(
     frames: list[Frame], there: np.ndarray, clock: np.ndarray, runs: np.ndarray
 ) -> np.ndarray:
     """The navigator comes round after a fixed number of images, counted from a series' start."""
-    series = [(frame.series, frame.series_number) for frame in frames]
+    series = list(map(_series, frames))
     last = {own: number for number, own in enumerate(series)}
     ended = np.maximum.accumulate([last[own] for own in series]) == np.arange(len(series))
     starts = np.flatnonzero((np.diff(runs) != 0) | ended[:-1]) + 1
-    turns, parts = _turns(frames, clock, starts), []
-    for own, seen in zip(turns, np.split(there, starts), strict=True):
+    turns, sightings, parts = _turns(frames, clock, starts), np.split(there, starts), []
+    for own, seen in zip(turns, sightings, strict=True):
         parts.append(np.zeros(own[-1] + 1, bool))
         parts[-1][own] = seen
-    mixed = [not seen.all() for seen in np.split(there, starts)]
+    mixed = [not seen.all() for seen in sightings]
     period, phase = _rhythm(list(compress(parts, mixed)))
     marks = []
     for part, own, has_others in zip(parts, turns, mixed, strict=True):
