@@ -1,4 +1,4 @@
-"""The subjects among files of patches: folders of images, and tracked sweeps."""
+"""The subjects among files of patches: folders of images, tracked sweeps, and DICOM cines."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from distalign.errors import DataError, UsageError
 from distalign.formats.files import natural_order
 from distalign.formats.found import LeftOut, samples
 from distalign.formats.listing import batches
+from distalign.formats.ultrasound.cine_files import find_cines
+from distalign.formats.ultrasound.cines import open_cine
 from distalign.formats.ultrasound.images import image_name
 from distalign.formats.ultrasound.patch_folders import is_mask, open_folder
 from distalign.formats.ultrasound.rigid_table import RigidTable
@@ -32,11 +34,13 @@ def find_patch_sets(
     `open` reads headers only, and raises `DataError` for that subject alone.
     """
     unlisted: list[LeftOut] = []
-    sweeps, folders = _sorted_out(paths, unlisted)
-    if not (sweeps or folders or unlisted):
+    sweeps, folders, rest = _sorted_out(paths, unlisted)
+    cines, left_out = find_cines(rest)
+    if not (sweeps or folders or cines or unlisted):
+        only = f", only {left_out}" if left_out else ""
         raise UsageError(
-            f"there are no patches in {', '.join(map(str, paths))}: give a folder of NIfTI, NRRD "
-            "or MHA images, or a .igs.mha or .igs.nrrd sweep"
+            f"there are no patches in {', '.join(map(str, paths))}{only}: give a folder of NIfTI, "
+            "NRRD or MHA images, a .igs.mha or .igs.nrrd sweep, or multi-frame ultrasound DICOM"
         )
     if transforms and not folders:
         raise UsageError("--transforms places folders of images, and none was found")
@@ -53,6 +57,8 @@ def find_patch_sets(
         subjects.append((sweep, sweep, partial(open_sweep, sweep, xml, spacing)))
     for folder, files in folders.items():
         subjects.append((folder, files[0], partial(open_folder, files, table, spacing)))
+    notes = (f"Left out of the input, as not cines: {left_out}.",) if left_out else ()
+    subjects += [(cine, cine, partial(open_cine, cine, spacing, notes)) for cine in cines]
     subjects += [(one.path, one.path, partial(_refuse, one)) for one in unlisted]
     found: dict[str, tuple[Origin, Path, Opener]] = {}
     for where, first, opener in subjects:
@@ -65,19 +71,24 @@ def find_patch_sets(
 
 def _sorted_out(
     paths: Sequence[Path], unlisted: list[LeftOut]
-) -> tuple[list[Path], dict[Path, list[Path]]]:
+) -> tuple[list[Path], dict[Path, list[Path]], list[Path]]:
+    """The sweeps, each folder's images, and the files that may be cines."""
     listed = (file for batch in batches(paths, unlisted, []) for file in batch)
-    files = [file for file in listed if image_name(file) and not file.name.startswith(".")]
+    files = sorted((file for file in listed if not file.name.startswith(".")), key=natural_order)
     sweeps: list[Path] = []
     folders: dict[Path, list[Path]] = {}
-    for file in sorted(files, key=natural_order):
+    for file in filter(image_name, files):
         if file.name.lower().endswith(SWEEP_SUFFIXES):
             sweeps.append(file)
         elif not is_mask(file):
             folders.setdefault(file.parent, []).append(file)
     for sweep in sweeps:  # a volume beside a sweep is its reconstruction, not a patch
         folders.pop(sweep.parent, None)
-    return sweeps, folders
+    # DICOM that is kept with patches is what they were made from, unless it is asked for.
+    taken = {*folders, *(sweep.parent for sweep in sweeps)}
+    named = {path.parent.resolve() / path.name for path in paths}
+    others = (file for file in files if not image_name(file))
+    return sweeps, folders, [one for one in others if one in named or taken.isdisjoint(one.parents)]
 
 
 def _identity(where: Path, first: Path) -> tuple[str, str]:

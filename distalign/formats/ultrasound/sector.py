@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import reduce
 from itertools import product
 
+import cv2
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import ConvexHull
@@ -12,6 +15,17 @@ _CODEC_NOISE = 3  # grey levels by which lossy video disturbs a flat background
 _FLAT_BORDER = 0.2  # the share of the border that one value must fill to be a background
 _SMALLEST_PART = 0.15  # of the largest: a dark band can split a sector, but labels are small
 _PANEL = 0.9  # a toolbar fills this much of its box, which no part of a fan does
+_RIM = 3  # pixels at the sector's edge, which video capture and compression blend with the outside
+_WHITE = 255  # the scale on which grey levels are given here
+_MEDIAN_WIDTH = 5  # of every second pixel, so that it removes strokes up to 4 pixels wide
+_MEDIAN_NOISE = 1  # grey levels of a codec's noise that are left after that median
+_RINGING = 0.08  # of a change: what JPEG spreads around it, such as beside a moving trace
+_RINGING_WIDTH = 17  # pixels: one of JPEG's blocks on either side
+_LINE_WIDTH = 3  # of every second pixel: a thinner patch of change is not part of a sector
+_MARK_WIDTH = 13  # pixels: wider than a letter's stroke, or the dot that marks the probe's side
+_MARK_CONTRAST = 48  # grey levels above its surroundings: half that of dim grey text
+_MARK_FLICKER = 0.25  # of that contrast: what JPEG adds to a mark that lies on moving speckle
+_MARK_STEADINESS = 0.5  # of the flicker around it
 
 
 def scan_sector(values: np.ndarray) -> np.ndarray:
@@ -25,6 +39,53 @@ def scan_sector(values: np.ndarray) -> np.ndarray:
     lit = _unlike_background(values)
     if lit.all() or not lit.any():
         return lit
+    return _outline(lit)
+
+
+def sweep_sector(frames: Iterable[np.ndarray]) -> np.ndarray:
+    """The sector is fixed in the image, and shows best where any frame had an echo."""
+    return _without_rim(scan_sector(reduce(np.fmax, frames)))
+
+
+def changes(frames: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Where a screen's float32 frames show echoes, and where they show burned-in marks.
+
+    Speckle changes from frame to frame, even where it is dark. What is drawn on the screen is
+    either still, as text is, or thin, as a trace is.
+    """
+    pairs = ((frame, _without_strokes(frame)) for frame in frames)
+    low, smooth_low = high, smooth_high = next(pairs)
+    for frame, smooth in pairs:
+        low, smooth_low = np.minimum(low, frame), np.minimum(smooth_low, smooth)
+        high, smooth_high = np.maximum(high, frame), np.maximum(smooth_high, smooth)
+    level = max(1.0, float(high.max() - low.min()) / _WHITE)
+    flicker, contrast = high - low, ndimage.white_tophat(low, _MARK_WIDTH)
+    ringing = _RINGING * ndimage.maximum_filter(flicker, _RINGING_WIDTH)[::2, ::2]
+    changing = smooth_high - smooth_low > np.maximum(_MEDIAN_NOISE * level, ringing)
+    # A line that touched the sector, as a video's edge may, would stretch its hull.
+    echoes = ndimage.grey_opening(changing, _LINE_WIDTH).repeat(2, 0).repeat(2, 1)
+    # Bone under a still probe is thin and bright too, but is no steadier than what is around it.
+    steady = flicker <= _MARK_STEADINESS * ndimage.uniform_filter(flicker, _MARK_WIDTH).round(3)
+    marks = steady & (contrast > _MARK_CONTRAST * level) & (flicker < _MARK_FLICKER * contrast)
+    return echoes[: low.shape[0], : low.shape[1]], marks
+
+
+def cine_sector(echoes: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """The sector around the echoes that `changes` finds, less any marks that lie on it."""
+    if not echoes.any():
+        return echoes
+    return _without_rim(_outline(echoes) & ~marks)
+
+
+def _without_strokes(frame: np.ndarray) -> np.ndarray:
+    return cv2.medianBlur(np.ascontiguousarray(frame[::2, ::2]), _MEDIAN_WIDTH)
+
+
+def _without_rim(sector: np.ndarray) -> np.ndarray:
+    return ndimage.binary_erosion(sector, iterations=_RIM, border_value=1)
+
+
+def _outline(lit: np.ndarray) -> np.ndarray:
     box = ndimage.find_objects(lit.view(np.uint8))[0]
     sector = np.zeros_like(lit)
     if (echoes := _without_text(lit[box])).any():

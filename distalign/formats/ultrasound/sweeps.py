@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from distalign.data.digests import digest, last_change
 from distalign.data.patches import Batch, Patch, Patches, check_grid
@@ -27,7 +26,7 @@ from distalign.formats.ultrasound.plus_calibration import (
     matrix_of,
     read_calibration,
 )
-from distalign.formats.ultrasound.sector import scan_sector
+from distalign.formats.ultrasound.sector import sweep_sector
 
 SWEEP_SUFFIXES = tuple(f".igs{suffix}" for suffix in ITK_SUFFIXES)
 _FIELD = re.compile(r"Seq_Frame(\d+)_(.+)")
@@ -35,7 +34,6 @@ _TRANSFORM = re.compile(r"(.+?)To([A-Z].*)Transform")
 _ORIENTATION = re.compile(r"[MU][FN][AD]?")
 _MOST_FRAMES = 100_000  # in a file, skipped ones included: an hour of video
 _RIGID = 1e-3
-_RIM = 3  # pixels at the sector's edge, which video capture and compression blend with the outside
 
 Fields = dict[int, dict[str, str]]  # by frame
 
@@ -104,11 +102,7 @@ class _Loader:
             pixels = np.moveaxis(pixels, -1, 0)
         pixels = np.flip(pixels.reshape(-1, *pixels.shape[-2:]), self.flips)
         pixels = pixels[:, self.box[0], self.box[1]]
-        # The sector is fixed in the image, and shows best where any frame had an echo.
-        brightest = pixels[self.frames[0]].copy()
-        for frame in self.frames:
-            np.fmax(brightest, pixels[frame], out=brightest)
-        sector = ndimage.binary_erosion(scan_sector(brightest), iterations=_RIM, border_value=1)
+        sector = sweep_sector(pixels[frame] for frame in self.frames)
         for frame, pose in zip(self.frames, self.poses, strict=True):
             yield compounded(pixels[frame], sector, pose, self.grid)
 
