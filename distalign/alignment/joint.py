@@ -39,14 +39,20 @@ def estimated_weights(shapes: Sequence[Shape]) -> np.ndarray:
 
 
 def joint_embedding(
-    shapes: Sequence[Shape], links: Sequence[Links], settings: AlignmentSettings
+    shapes: Sequence[Shape],
+    links: Sequence[Links],
+    settings: AlignmentSettings,
+    outvoted: Sequence[int] = (),
 ) -> Joint:
-    """Minimise Eq. 9."""
+    """Minimise Eq. 9. Unless weights are given, `outvoted` datasets barely move the others."""
     weights = np.array(settings.weights, float) if settings.weights else estimated_weights(shapes)
+    if outvoted and not settings.weights:
+        weights *= _GREATEST_WEIGHT / np.delete(weights, outvoted).min()
+        weights[list(outvoted)] = 1
     paired = [np.zeros(shape.size, bool) for shape in shapes]
     for link in links:
         paired[link.first][link.rows] = paired[link.second][link.cols] = True
-    _check(shapes, links, paired, settings.components)
+    _check(shapes, links, settings.components)
     # Given pairs are certain, so they may outweigh the graphs; found ones need their smoothing.
     certain = all((link.strength == 1).all() for link in links)
     embeddings = aligned_embedding(
@@ -58,16 +64,20 @@ def joint_embedding(
         firmness=_FIRMNESS * float(np.concatenate(paired).mean()) if certain else 1.0,
         solve=multigrid_eigenmap,
     )
-    return Joint(embeddings, paired, weights, doubts_of(embeddings, links))
+    believed = [link for link in links if not {link.first, link.second}.intersection(outvoted)]
+    return Joint(embeddings, paired, weights, doubts_of(embeddings, believed))
 
 
-def _check(
-    shapes: Sequence[Shape], links: Sequence[Links], paired: Sequence[np.ndarray], components: int
-) -> None:
+def check_linked(links: Sequence[Links], datasets: int) -> None:
+    """Refuse a dataset that has no pairs."""
+    linked = {n for link in links if len(link.rows) for n in (link.first, link.second)}
+    if alone := set(range(datasets)) - linked:
+        raise DataError(f"dataset {min(alone)} has no link to the others; give pairs for it")
+
+
+def _check(shapes: Sequence[Shape], links: Sequence[Links], components: int) -> None:
     """Refuse a joint graph that has no one embedding."""
-    for n, own in enumerate(paired):
-        if not own.any():
-            raise DataError(f"dataset {n} has no link to the others; give pairs for it")
+    check_linked(links, len(shapes))
     sizes = [shape.size for shape in shapes]
     if components > sum(sizes) - 2:
         raise UsageError(f"{sum(sizes)} samples are too few for {components} components")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from distalign.alignment.pictures import axes_of, pooled, smoothed
+from distalign.alignment.pictures import axes_of, noise_scale, pooled, smoothed
 from distalign.alignment.ridge import Ridge
 from distalign.manifold.nearest import BLOCK_VALUES, nearest_by_blocks, row_blocks
 
@@ -89,9 +89,7 @@ class Known:
     def _on_pictures(self, target: np.ndarray) -> Learner:
         axes = axes_of(self._mean)
         pictures = pooled((self._samples[row] for row in self._taught), axes)
-        centre, variance = pictures.mean(axis=0), pictures.var(axis=0)
-        # Counts are noisier where they are higher. The floor keeps empty bins from blowing up.
-        spread = np.sqrt(variance + (0.1 * variance.mean() or 1))
+        centre, spread = pictures.mean(axis=0), noise_scale(pictures)
         pictures -= centre
         pictures /= spread
         widths = _best_widths(pictures[:_TRIAL_SAMPLES], target[:_TRIAL_SAMPLES])

@@ -32,10 +32,12 @@ def _unflattened(rows: np.ndarray) -> tuple[int, ...]:
     return (len(rows),)
 
 
-def pooled(samples: Iterable[np.ndarray], axes: Sequence[int]) -> np.ndarray:
-    """(sample, *axes) with neighbouring values summed until `MOST_VALUES` are left at most."""
+def pooled(
+    samples: Iterable[np.ndarray], axes: Sequence[int], most: int = MOST_VALUES
+) -> np.ndarray:
+    """(sample, *axes) with neighbouring values summed until `most` are left at most."""
     steps = np.ones(len(axes), int)
-    while np.prod(left := np.ceil(axes / steps)) > MOST_VALUES:
+    while np.prod(left := np.ceil(axes / steps)) > most:
         steps[left.argmax()] *= 2
 
     def small(sample: np.ndarray) -> np.ndarray:
@@ -45,6 +47,12 @@ def pooled(samples: Iterable[np.ndarray], axes: Sequence[int]) -> np.ndarray:
         return picture
 
     return np.stack([small(sample) for sample in samples])
+
+
+def noise_scale(pictures: np.ndarray) -> np.ndarray:
+    """Each value's spread over (sample, ...) pictures. Counts are noisier where they are higher."""
+    variance = pictures.var(axis=0)
+    return np.sqrt(variance + (0.1 * variance.mean() or 1))  # so that empty bins do not blow up
 
 
 def smoothed(pictures: np.ndarray, widths: Sequence[float]) -> np.ndarray:

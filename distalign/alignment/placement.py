@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import nnls
 from scipy.stats import rankdata
@@ -15,6 +17,12 @@ _NOISY = 0.25  # a `Known.noise` above which neighbours are largely chance
 _CLEARLY = 0.85  # the share of an error that another method must get below to take over
 _STRETCH, _REACH = 10, 4
 _KNOTS, _LEVELS = 7, 200
+
+
+class Refined(NamedTuple):
+    embedding: np.ndarray  # (sample, component)
+    # (sample,) the first component, but with unpaired samples on the scale of the paired ones
+    signal: np.ndarray
 
 
 def placed(samples: np.ndarray, embedding: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -41,24 +49,24 @@ def placed(samples: np.ndarray, embedding: np.ndarray, new: np.ndarray) -> np.nd
     return known.interpolated(embedding, new).astype(embedding.dtype)
 
 
-def refined(samples: np.ndarray, embedding: np.ndarray, paired: np.ndarray) -> np.ndarray:
+def refined(samples: np.ndarray, embedding: np.ndarray, paired: np.ndarray) -> Refined:
     """The embedding, with its unpaired samples placed again from the `paired` ones.
 
     Eq. 9 puts an unpaired sample among its neighbours, and in heavy noise those are largely
     chance. A regression on the paired samples does better. Where the leave-one-out error of
     neighbours shows that it would not, or there are few pairs, nothing moves.
     """
-    better = embedding.copy()
+    better, unmoved = embedding.copy(), Refined(embedding, embedding[:, 0])
     rows, gap = np.flatnonzero(paired), np.flatnonzero(~paired)
     if len(rows) < FEWEST_TEACHERS or not len(gap):
-        return better
+        return unmoved
     known = Known(samples, rows)
     taught = rows[known.teachers]
     targets = embedding[taught].astype(float)
     first, noisy = targets[:, 0], known.noise() > _NOISY
     graph_error = unexplained(first, known.neighbors_left_out(embedding[rows])[:, 0])
     if not np.ptp(first) or (graph_error < _CLEAN and not noisy):
-        return better
+        return unmoved
 
     learners = list(known.learners(first))
     chosen = [min(learners, key=lambda one: one.ridge.error(target)) for target in targets.T]
@@ -69,14 +77,19 @@ def refined(samples: np.ndarray, embedding: np.ndarray, paired: np.ndarray) -> n
         if _CLEARLY * linear.ridge.error(straight) < max(chosen[0].ridge.error(first), 2 * _CLEAN):
             chosen[0], targets[:, 0] = linear, straight
     if chosen[0].ridge.error(targets[:, 0]) > _CLEARLY * graph_error + noisy * 2 * _CLEAN:
-        return better
+        return unmoved
 
     for learner in set(chosen):
         own = np.flatnonzero([one is learner for one in chosen])
         better[np.ix_(gap, own)] = learner.predicted(targets[:, own], samples, gap)
+    signal = better[:, 0].copy()
     if noisy:
-        better[gap, 0] = _polished(chosen[0], targets[:, 0], taught, better[gap, 0], gap)
-    return better
+        new, held_out = _in_time(chosen[0], targets[:, 0], taught, better[gap, 0], gap)
+        better[gap, 0] = _shrunk(new, held_out, targets[:, 0])
+        # Predictions are straightened and shrunk. So a new one is ranked among the paired samples'
+        # held-out ones, which are too, and takes the coordinate that has that rank.
+        signal[gap] = np.interp(new, np.sort(held_out), np.sort(embedding[taught, 0]))
+    return Refined(better, signal)
 
 
 def _straightened(coordinate: np.ndarray, ridge: Ridge) -> np.ndarray:
@@ -100,10 +113,11 @@ def _straightened(coordinate: np.ndarray, ridge: Ridge) -> np.ndarray:
     return straight
 
 
-def _polished(
+def _in_time(
     learner: Learner, target: np.ndarray, taught: np.ndarray, new: np.ndarray, gap: np.ndarray
-) -> np.ndarray:
-    """The predictions `new` for the samples `gap`, after each further step that validates."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The predictions `new` for the samples `gap`, filtered over time if that validates; and the
+    held-out predictions of the target that are made in the same way."""
     held_out = learner.ridge.stretches_left_out(target, _STRETCH)
     series = np.full(max(taught[-1], gap[-1]) + 1, target.mean())
     series[taught], series[gap] = held_out, new
@@ -123,6 +137,11 @@ def _polished(
         )[:, 0]
     else:
         held_out = learner.ridge.left_out(target)
+    return new, held_out
+
+
+def _shrunk(new: np.ndarray, held_out: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The posterior means of `new` predictions, if that step validates."""
     if unexplained(target, _posterior(held_out, held_out, target)) < unexplained(target, held_out):
         return _posterior(new, held_out, target)
     return new

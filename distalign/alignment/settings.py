@@ -13,7 +13,7 @@ from distalign.settings import Settings, option
 class AlignmentSettings(Settings):
     """The settings of aligning any datasets."""
 
-    revisions = MappingProxyType({None: 2})
+    revisions = MappingProxyType({None: 3})
 
     pairs: str | None = option(
         None,
@@ -30,3 +30,6 @@ class AlignmentSettings(Settings):
     )
     components: int = option(2, int, "dimensions of the embedding", least=1, most=32)
     mu: float | None = option(None, float, "strength of the links (default: from the data)")
+    bins: int | None = option(
+        None, int, "give every sample one of this many amplitude gates", least=2, most=100
+    )

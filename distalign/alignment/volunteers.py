@@ -46,6 +46,20 @@ def matched(n: int, m: int, first: Breaths, second: Breaths) -> Links:
     return best_matching(n, m, similarity(cdist(first.descriptor, second.descriptor), 0.5))
 
 
+def matched_levels(links: Sequence[Links], breaths: Sequence[Breaths]) -> list[np.ndarray]:
+    """For each volunteer's landmarks, how far through their own breath their partners are."""
+    sums, counts = ([np.zeros(len(own.depth)) for own in breaths] for _ in range(2))
+    for link in links:
+        ends = ((link.first, link.rows), (link.second, link.cols))
+        for (n, rows), (m, cols) in (ends, ends[::-1]):
+            np.add.at(sums[n], rows, breaths[m].descriptor[cols, 0])
+            np.add.at(counts[n], rows, 1)
+    return [
+        np.where(count, total / np.maximum(count, 1), np.nan)
+        for total, count in zip(sums, counts, strict=True)
+    ]
+
+
 def depth_first(embeddings: Sequence[np.ndarray], breaths: Sequence[Breaths]) -> list[np.ndarray]:
     """The embeddings, all turned alike so that the first component rises with depth."""
     joint, level = np.concatenate(embeddings), np.concatenate([b.descriptor[:, 0] for b in breaths])

@@ -30,6 +30,8 @@ class PetMr:
     pairs: dict[tuple[int, int], np.ndarray]  # {(0, 1): (paired, 2)}, the MR's number first
     gap: np.ndarray  # (unpaired,) numbers of the sinograms that have no MR
     depth: np.ndarray  # (paired + unpaired,) mm that the right dome has moved towards the feet
+    times: list[np.ndarray]  # seconds of each MR volume, and of each sinogram
+    affine: np.ndarray  # of the MR, from [col, row, slice, 1] to LPS mm
 
 
 def pet_mr(
@@ -96,7 +98,8 @@ def pet_mr(
     rays = _rays(float(np.linalg.norm(phantom.affine[:3, 2])))
     expected = np.stack([_sinogram(volume, rays) for volume in clean])
     pet = pet_rng.poisson(expected * (counts * total / expected.sum())).astype(np.int32)
-    return PetMr(mr, pet, {(0, 1): np.c_[np.arange(paired), both]}, gap, phantom.depth[0])
+    pairs, seconds = {(0, 1): np.c_[np.arange(paired), both]}, phantom.time[0]
+    return PetMr(mr, pet, pairs, gap, phantom.depth[0], [seconds[both], seconds], phantom.affine)
 
 
 def _gap(paired: int, unpaired: int) -> np.ndarray:

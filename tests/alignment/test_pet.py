@@ -9,6 +9,8 @@ from distalign.alignment.pictures import axes_of
 from distalign.alignment.placement import refined
 from distalign.phantoms import pet_mr
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
+
 
 @pytest.fixture(scope="module")
 def scan():
@@ -62,7 +64,7 @@ def test_saturation_is_undone_and_paired_samples_stay():
     scan = pet_mr(counts=50_000, seed=8)
     saturated = np.tanh(2 * (scan.depth - scan.depth.mean()) / scan.depth.std())[:, None]
     paired = ~np.isin(np.arange(500), scan.gap)
-    better = refined(scan.pet, saturated * paired[:, None], paired)
+    better = refined(scan.pet, saturated * paired[:, None], paired).embedding
     assert error(better[:, 0], scan) < 0.6 * error(saturated[:, 0], scan)
     np.testing.assert_array_equal(better[paired], saturated[paired])
 

@@ -41,19 +41,21 @@ def test_a_known_sample_gets_its_own_place(count):
 def test_identical_samples_get_finite_places():
     samples, places = np.ones((60, 200)), np.linspace(0, 1, 60)[:, None]
     assert np.isfinite(placed(samples, places, samples[:2])).all()
-    assert np.isfinite(refined(samples, places, np.arange(60) < 50)).all()
+    assert np.isfinite(refined(samples, places, np.arange(60) < 50).embedding).all()
 
 
 @pytest.mark.parametrize(("data", "pairs"), [(spiral(600, 20), 300), (noisy_line(600), 10)])
 def test_clean_data_and_few_pairs_are_left_alone(data, pairs):
-    np.testing.assert_array_equal(refined(*data, np.arange(600) < pairs), data[1])
+    np.testing.assert_array_equal(refined(*data, np.arange(600) < pairs).embedding, data[1])
 
 
 def test_refining_ignores_sign_and_scale():
     samples, truth = noisy_line(200)
     paired = np.arange(200) < 150
-    better = refined(samples, truth, paired)
-    np.testing.assert_allclose(refined(100 * samples + 7, -truth, paired), -better, atol=0.02)
+    better = refined(samples, truth, paired).embedding
+    np.testing.assert_allclose(
+        refined(100 * samples + 7, -truth, paired).embedding, -better, atol=0.02
+    )
 
 
 def test_held_out_predictions_equal_literal_refits():

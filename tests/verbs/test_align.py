@@ -57,7 +57,7 @@ def test_files_give_a_store_a_table_and_a_plot(cli, files, page, tmp_path):
     stored = xr.open_datatree(tmp_path / "out.zarr", consolidated=False).load()
     np.testing.assert_allclose(stored["pet"]["embedding"][100:, 0], gap, rtol=1e-5)
     page.goto((tmp_path / "out.html").as_uri())
-    assert page.locator("h3").all_inner_texts() == ["Signal", "Common space"]
+    assert page.locator("h3").all_inner_texts() == ["Signal", "Held-out error", "Common space"]
 
     assert cli(*command)[1].count("earlier run") == 2
     assert cli(*command, "--weights", 2, 1)[0] == 2

@@ -20,13 +20,14 @@ from distalign.formats.tables.numbers import (
     delimiter_of,
     numbers_in,
 )
-from distalign.formats.tables.sample_times import CLOCK, UNIT, clock_seconds, rises
+from distalign.formats.tables.sample_times import CLOCK, UNIT, clock_seconds, rises, stated_unit
 
 MOST_ROWS = 4_000_000  # over an hour at 1 kHz
 MOST_BYTES = 2**27  # unzipped
 _BATCH_CELLS = 100_000  # held as text at a time
 # The spaces in a date with its time do not separate columns.
 _SPACED_CLOCK = re.compile(r"(\d[-/. ]\w+[-/. ]\d+ +)?\d+:\d\d[:.\d]*( [AP]M)?", re.IGNORECASE)
+_TIME = re.compile(r"t|.*(time|zeit|temps|tiempo|tempo|tijd|clock|date|elapsed).*")
 _NO_CELLS = re.compile(r"[\s,;|]*")
 
 
@@ -38,6 +39,25 @@ class Column:
     name: str  # with its unit; empty if there is no header
     values: np.ndarray  # (row,), NaN where a cell is something else
     clock: bool  # whether the values are seconds, from times of day or durations
+
+    @property
+    def words(self) -> list[str]:
+        """The words of its name, in lower case."""
+        return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", self.name).lower())
+
+    @property
+    def unit_s(self) -> float | None:
+        """The seconds in one of its units, if it is a clock or its name states a unit of time."""
+        return 1.0 if self.clock else stated_unit(self.words)
+
+    @property
+    def is_time(self) -> bool:
+        """Whether its cells or its name say that it holds times."""
+        return bool(self.unit_s) or self.is_named(_TIME)
+
+    def is_named(self, form: re.Pattern[str]) -> bool:
+        """Whether a word of its name has this form."""
+        return any(map(form.fullmatch, self.words))
 
 
 def read_columns(path: Path) -> list[Column]:

@@ -12,10 +12,11 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
+from distalign.data.geometry import LPS_TO_RAS
 from distalign.data.samples import check_dataset
 from distalign.errors import DataError, UsageError
 from distalign.formats.exhaustion import raise_if_out_of_memory
-from distalign.formats.mr.nifti import NIFTI_SUFFIXES, check_length
+from distalign.formats.mr.nifti import NIFTI_SUFFIXES, check_length, placement
 from distalign.formats.tables.numbers import read_numbers
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -40,6 +41,25 @@ def read_samples(path: Path) -> np.ndarray:
             f"{path} holds {samples.dtype} of shape {samples.shape}; save an array of real numbers"
         )
     return samples
+
+
+def voxel_steps(path: Path) -> np.ndarray | None:
+    """The (axis, 3) LPS mm from voxel to voxel of a NIfTI's samples, if it is really oriented."""
+    if not path.name.lower().endswith(NIFTI_SUFFIXES):
+        return None
+    with _reading(path, "a readable NIfTI file"):
+        image: Any = nib.load(path)
+        sform, qform = image.header.get_sform(coded=True)[0], image.header.get_qform(coded=True)[0]
+    try:
+        affine = placement(sform, qform, [])
+    except DataError:  # alignment itself needs no orientation
+        return None
+    # The identity is what people give when they save an array that has no geometry.
+    if np.allclose(affine[:3, :3], np.eye(3)) or not np.isfinite(affine).all():
+        return None
+    steps = np.zeros((max(3, len(image.shape)), 3))
+    steps[:3] = (LPS_TO_RAS @ affine)[:3, :3].T
+    return steps
 
 
 def read_pairs(path: Path, datasets: int) -> dict[tuple[int, int], np.ndarray]:

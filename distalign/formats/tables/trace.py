@@ -18,7 +18,6 @@ from distalign.formats.tables.columns import Column, read_columns
 
 SUFFIX = re.compile(r"\.(csv|tsv|txt)(\.gz)?$", re.IGNORECASE)
 
-_TIME = re.compile(r"t|.*(time|zeit|temps|tiempo|tempo|tijd|clock|date|elapsed).*")
 _BREATH = re.compile(r"rsp|(resp|breath|belt|bellow|nav|atem|atmung|amplitude).*")
 _DERIVED = {"rate", "phase", "trigger", "peak", "peaks"}
 _LEAST_SAMPLES = 10
@@ -74,14 +73,6 @@ def _as_bids(
     return columns, None if own is None else float(own)
 
 
-def _words(column: Column) -> list[str]:
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", column.name).lower())
-
-
-def _is_named(column: Column, form: re.Pattern[str]) -> bool:
-    return any(map(form.fullmatch, _words(column)))
-
-
 def _signal(columns: list[Column], rising: list[Column], asked: str | None) -> Column:
     """The column that was asked for, or else the only one that can be the breath."""
     counters = {one.number for one in rising}
@@ -97,10 +88,10 @@ def _signal(columns: list[Column], rising: list[Column], asked: str | None) -> C
             )
         ]
     else:
-        measured = [one for one in varying if _DERIVED.isdisjoint(_words(one))]
+        measured = [one for one in varying if _DERIVED.isdisjoint(one.words)]
         choices = [
             varying,
-            [one for one in measured if _is_named(one, _BREATH)],
+            [one for one in measured if one.is_named(_BREATH)],
             [one for one in measured if levels[one.number] > 2],  # the others are triggers or flags
         ]
     if found := next((own for own in choices if len(own) == 1), None):
@@ -114,7 +105,7 @@ def _signal(columns: list[Column], rising: list[Column], asked: str | None) -> C
 
 def _seconds(rising: list[Column], signal: Column, rate: float | None) -> tuple[np.ndarray, str]:
     """Each row's time, NaN where it is corrupt; and where those came from."""
-    named = [one for one in rising if one.clock or _unit(one) or _is_named(one, _TIME)]
+    named = [one for one in rising if one.is_time]
     found = []
     # A date and time in whole seconds may lie beside a finer count of them.
     for column in sorted(named or rising, key=lambda one: one.clock):
@@ -123,7 +114,7 @@ def _seconds(rising: list[Column], signal: Column, rate: float | None) -> tuple[
         if len(known) < _LEAST_SAMPLES:
             continue
         step = float(np.median(np.diff(known)))
-        unit = _unit(column)
+        unit = column.unit_s
         if not unit and (named or step != 1):  # without a name, steps of 1 only count the rows
             unit = sample_times.likely_unit(step, np.ptp(known))
         # A stated rate is surer than a guess at a column that is not even called a time.
@@ -146,10 +137,6 @@ def _seconds(rising: list[Column], signal: Column, rate: float | None) -> tuple[
         "it has no column of rising times, as plain numbers or clock times; give --signal-rate, in "
         "samples a second, if its rows are evenly spaced and in order"
     )
-
-
-def _unit(column: Column) -> float | None:
-    return 1.0 if column.clock else sample_times.stated_unit(_words(column))
 
 
 def _dropouts(values: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class Datasets:
     loaders: dict[str, Callable[[], Any]]  # of (sample, ...) arrays, or of volunteers' results
     volunteers: bool
     places: tuple[Location, ...] = ()
+    files: dict[str, Path] = field(default_factory=dict)  # of those that may have a geometry
 
 
 def datasets_of(given: AlignInput) -> Datasets:
@@ -55,7 +56,12 @@ def datasets_of(given: AlignInput) -> Datasets:
         stem if repeats[stem.casefold()] == 1 else f"{stem}-{number}": partial(_samples, one)
         for number, (stem, one) in enumerate(zip(stems, items, strict=True))
     }
-    return Datasets(loaders, False, places)
+    files = {
+        name: one.path
+        for name, one in zip(loaders, items, strict=True)
+        if isinstance(one, Location) and one.path and one.path.is_file()
+    }
+    return Datasets(loaders, False, places, files)
 
 
 def _volunteers(members: Mapping[str, Member], places: tuple[Location, ...] = ()) -> Datasets:

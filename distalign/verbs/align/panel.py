@@ -16,8 +16,13 @@ _MOST_POINTS = 3000
 def _data(result: xr.Dataset) -> dict[str, Any]:
     """Plain data for `panel.js`."""
     shown = evenly_spaced(result.sizes["sample"], _MOST_POINTS)
+    attributes = result.attrs  # those of an earlier release have no figures and no sign
     return {
-        "notes": [],
+        "notes": [attributes["sign"]] if "sign" in attributes else [],
+        "quality": attributes["quality"],
+        "inhaling": attributes.get("rises_on_inhaling", False),
+        "seconds": numbers(result["time"].values[shown], 3) if "time" in result else None,
+        "gates": _gate_counts(result) if "gate" in result else None,
         "weight": result.attrs["weight"],
         "samples": result.sizes["sample"],
         "unpaired": int((~result["paired"].values).sum()),
@@ -26,6 +31,15 @@ def _data(result: xr.Dataset) -> dict[str, Any]:
         "paired": result["paired"].values[shown].tolist(),
         "others": result.attrs["outline"],
     }
+
+
+def _gate_counts(result: xr.Dataset) -> list[list[int]]:
+    """How many paired and unpaired samples each gate holds."""
+    gate, paired = result["gate"].values, result["paired"].values
+    return [
+        [int(((gate == number) & own).sum()) for own in (paired, ~paired)]
+        for number in range(result.attrs["settings"]["bins"])
+    ]
 
 
 PANEL = Panel("aligned", _data, __package__)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from distalign.alignment.links import Pairs
+from distalign.alignment.inhaling import UNKNOWN
 from distalign.data.digests import digest
 from distalign.data.origin import Origin, trait_of_member
 from distalign.data.schema import check_name
@@ -25,6 +25,7 @@ from distalign.reporting.cohort import leave_report
 from distalign.store.location import Location
 from distalign.store.writing import SubjectWriter
 from distalign.verbs.align.inputs import Datasets, datasets_of
+from distalign.verbs.align.pairing import Pairing
 from distalign.verbs.align.panel import PANEL
 from distalign.verbs.align.schema import ALIGNED
 from distalign.verbs.align.settings import AlignSettings
@@ -40,9 +41,11 @@ class _Files:
     touched: int
 
     @classmethod
-    def of(cls, places: Sequence[Location], pairs: Pairs | None) -> _Files:
+    def of(cls, places: Sequence[Location], pairing: Pairing) -> _Files:
         versions, touched = zip(*(place.stamps() for place in places), strict=True)
-        listed = {key: np.asarray(value).tolist() for key, value in (pairs or {}).items()}
+        listed = {key: np.asarray(value).tolist() for key, value in (pairing.pairs or {}).items()}
+        if pairing.times:
+            listed = {(n, n): own.tolist() for n, own in enumerate(pairing.times)}
         return cls(digest(digest(list(versions)), listed), max(touched))
 
     def header_digest(self) -> str:
@@ -70,8 +73,9 @@ def run(
         from distalign.formats.tables.samples import read_pairs
 
         pairs = read_pairs(Path(settings.pair_file), len(datasets.loaders))
-    settled(settings, datasets, pairs)
-    files, read_with = _Files.of(datasets.places, pairs), {"pair_file": True} if pairs else {}
+    pairing = Pairing.of(datasets, pairs, settings.times)
+    settled(settings, datasets, pairing)
+    files, read_with = _Files.of(datasets.places, pairing), {"pair_file": True} if pairs else {}
     places = digest(datasets.places)
     keys = {name: trait_of_member(places, digest(name)) for name in datasets.loaders}
     sources = [
@@ -88,31 +92,35 @@ def run(
                 name: (update.publisher.writer(name), Record.of(name, one, files, {}))
                 for name, one in update.work.items()
             }
-            update.publisher.replace_all(_drafted(datasets, pairs, settings, drafts))
+            update.publisher.replace_all(_drafted(datasets, pairing, settings, drafts))
     outcomes = update.publisher.outcomes
     if stored := [name for name in keys if outcomes[name].status != "error"]:
+        listener.noted(((store / stored[0]).attributes() or {}).get("sign", UNKNOWN))
         leave_coordinates(store, stored, listener)
     leave_report(store, PANEL, listener)
     return outcomes
 
 
 def _check_inputs_are_safe(datasets: Datasets, settings: AlignSettings, store: Location) -> None:
-    pair_file = [Location.of(settings.pair_file)] if settings.pair_file else []
-    for place in (*datasets.places, *pair_file):
+    tables = map(Location.of, filter(None, [settings.pair_file, *(settings.times or ())]))
+    beside = [store.beside(suffix) for suffix in (".csv", ".html")]
+    for place in (*datasets.places, *tables):
         is_our_variable = place.within(store) and not (place.path and place.path.is_file())
-        if store.within(place) or is_our_variable or place == store.beside(".csv"):
+        if store.within(place) or is_our_variable or place in beside:
             raise UsageError(f"the output {store} would change its input {place}")
 
 
 def _drafted(
     datasets: Datasets,
-    pairs: Pairs | None,
+    pairing: Pairing,
     settings: AlignSettings,
     drafts: Mapping[str, tuple[SubjectWriter, Record]],
 ) -> dict[str, Outcome]:
     """A volunteer that cannot be used is left out. Any other fault is every dataset's."""
     try:
-        outcomes = align_all(datasets, pairs, settings, lambda name: partial(_draft, *drafts[name]))
+        outcomes = align_all(
+            datasets, pairing, settings, lambda name: partial(_draft, *drafts[name])
+        )
     except DataError as error:
         return dict.fromkeys(drafts, failure(error))
     for one in outcomes.values():
@@ -127,6 +135,8 @@ def _draft(
     check_name(writer.name)
     paired = variables["paired"]
     described = f"{len(paired)} samples, {paired.sum()} linked, weight {own['weight']:.3g}"
+    if (error := own["quality"]["held_out_error"]) is not None:
+        described += f", held-out error {error:.2f} of chance"
     result = ALIGNED.dataset(variables, {**record.attributes([]), **own, "summary": described})
     writer.finish(result)
     return summary(result.attrs)

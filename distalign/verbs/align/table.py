@@ -13,6 +13,7 @@ from distalign.store.location import Location
 from distalign.store.reading import open_group
 
 _HEADER = "dataset,sample,paired,component_1"
+_EXTRA = {"time": "time_s", "gate": "gate"}  # columns for the variables that a run may have
 
 
 def leave_coordinates(store: Location, names: Collection[str], listener: Listener) -> None:
@@ -22,11 +23,11 @@ def leave_coordinates(store: Location, names: Collection[str], listener: Listene
     for name in names:
         result = open_group(store / name)
         embedding, paired = result["embedding"].values, result["paired"].values
+        extra = {title: result[name].values for name, title in _EXTRA.items() if name in result}
         if not text.tell():
             more = (f"component_{k + 1}" for k in range(1, embedding.shape[1]))
-            table.writerow([*_HEADER.split(","), *more])
+            table.writerow([*_HEADER.split(","), *more, *extra])
         for sample, point in enumerate(embedding):
-            table.writerow(
-                [as_text(name), sample, int(paired[sample]), *(f"{x:.6g}" for x in point)]
-            )
+            place = [as_text(name), sample, int(paired[sample]), *(f"{x:.6g}" for x in point)]
+            table.writerow([*place, *(own[sample].item() for own in extra.values())])
     leave_table(store.beside(".csv"), text.getvalue(), _HEADER, listener)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from distalign.alignment.gates import gates_of
 from distalign.alignment.volunteers import Breaths, breaths_of, coordinates
 from distalign.errors import DataError
 from distalign.store.reading import reading
@@ -37,7 +38,11 @@ def volunteer_of(result: xr.Dataset) -> Volunteer:
 
 
 def volunteer_variables(
-    load: Callable[[], xr.Dataset], volunteer: Volunteer, embedding: np.ndarray, levels: np.ndarray
+    load: Callable[[], xr.Dataset],
+    volunteer: Volunteer,
+    embedding: np.ndarray,
+    levels: np.ndarray,
+    edges: np.ndarray | None,
 ) -> dict[str, np.ndarray]:
     """Common coordinates of a subject's volumes and frames, from its landmarks' `embedding`."""
     result = load()
@@ -49,7 +54,9 @@ def volunteer_variables(
     shows = np.where(source[:, reference] >= 0, reference, (source >= 0).argmax(axis=1))
     own = state[shows, source[np.arange(len(source)), shows]]
     volumes = coordinates(volunteer.breaths, embedding, own, depth)
+    gates = {} if edges is None else {"gate": gates_of(volumes[:, 0], edges)}
     return {
+        **gates,
         "embedding": volumes,
         "paired": np.ones(len(volumes), bool),
         "frame_embedding": coordinates(volunteer.breaths, embedding, state, amplitude),

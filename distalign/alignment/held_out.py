@@ -1,0 +1,69 @@
+"""Cross-validated regression on scores, at a cost in line with the number of samples.
+
+Samples that are close in time are alike, so whole stretches are held out (blocked k-fold).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from distalign.motion.registration import farthest_point_sample
+
+STRETCHES = 12
+# Empirical, from development on phantoms, cines and COIL-20.
+_PENALTIES = np.array([1e-5, 1e-3, 0.03, 0.3, 3.0])  # of the features' mean sum of squares
+_LANDMARKS, _MOST_CANDIDATES = 40, 2000
+_SHARPNESSES = (1.0, 8.0)  # of the Gaussian kernels, in inverse mean squared distances
+_CLEARLY = 0.9  # the share of a simpler kernel's error that another must get below
+
+
+def held_out(scores: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Predictions of a (sample,) or (sample, component) target, each without its own stretch."""
+    wanted = target.reshape(len(target), -1)
+    best, least = wanted, np.inf
+    for features in feature_sets(scores):
+        found = _ridge(features, wanted)
+        if (error := float(np.mean((found - wanted) ** 2))) < _CLEARLY * least:
+            best, least = found, error
+    return best.reshape(target.shape)
+
+
+def feature_sets(scores: np.ndarray) -> Iterator[np.ndarray]:
+    """(sample, feature) values for a linear kernel, and then Gaussian ones (Nystrom's method)."""
+    scores = scores - scores.mean(axis=0, dtype=float)
+    yield scores
+    candidates = scores[:: 1 + len(scores) // _MOST_CANDIDATES]
+    chosen = farthest_point_sample(candidates, _LANDMARKS)
+    scores = scores / (np.sqrt(2 * scores.var(axis=0).sum()) or 1)
+    landmarks = scores[:: 1 + len(scores) // _MOST_CANDIDATES][chosen]
+    apart, between = (cdist(own, landmarks, "sqeuclidean") for own in (scores, landmarks))
+    for sharpness in _SHARPNESSES:
+        values, vectors = np.linalg.eigh(np.exp(-sharpness * between))
+        kept = values > 1e-8 * values[-1]
+        yield np.exp(-sharpness * apart) @ (vectors[:, kept] / np.sqrt(values[kept]))
+
+
+def stretch_starts(count: int) -> np.ndarray:
+    """Where each held-out stretch of `count` samples starts."""
+    return np.unique(np.arange(STRETCHES) * count // STRETCHES)
+
+
+def _ridge(features: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """(sample, component) held-out predictions, at the penalty whose error is least."""
+    centred = features - features.mean(axis=0)
+    design = np.c_[centred, np.ones(len(features))]
+    starts = stretch_starts(len(design))[1:]
+    parts, wanted = np.split(design, starts), np.split(target, starts)
+    grams = np.array([own.T @ own for own in parts])
+    moments = np.array([own.T @ values for own, values in zip(parts, wanted, strict=True)])
+    scale = float((centred**2).sum()) / centred.shape[1] or 1.0
+    ridges = scale * _PENALTIES[:, None, None] * np.diag(np.r_[np.ones(centred.shape[1]), 0])
+    slopes = np.linalg.solve(
+        (grams.sum(axis=0) - grams)[:, None] + ridges, (moments.sum(axis=0) - moments)[:, None]
+    )
+    found = np.concatenate([own @ slope for own, slope in zip(parts, slopes, strict=True)], axis=1)
+    found = np.clip(found, target.min(axis=0), target.max(axis=0))
+    return found[((found - target) ** 2).sum(axis=(1, 2)).argmin()]

@@ -1,0 +1,139 @@
+"""The time of each sample of each dataset, from files or arrays, on one clock.
+
+No message names a time, since a date or a time of day may identify a patient.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime, time, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from distalign.errors import DataError, UsageError
+from distalign.formats.files import naming
+from distalign.formats.tables import sample_times
+from distalign.formats.tables.columns import Column, read_columns
+from distalign.formats.tables.samples import read_samples
+
+_HALF_DAY_S = 12 * 3600  # a clock's turn, as AM and PM are not read
+_LONGEST_BARE_STEP = 10  # with no unit, a longer step is more likely in ms than in seconds
+
+
+def times_on_one_clock(given: Sequence[Any], names: Sequence[str]) -> list[np.ndarray]:
+    """Each dataset's rising seconds since the first sample of any, from a file or an array."""
+    if len(given) != len(names):
+        raise UsageError(f"there are times for {len(given)} of {len(names)} datasets; give all")
+    found = []
+    for one, name in zip(given, names, strict=True):
+        try:
+            is_file = isinstance(one, str | os.PathLike)
+            seconds, of_day = _read(Path(one)) if is_file else _converted(one)
+            found.append((_checked(seconds), of_day))
+        except DataError as error:
+            raise UsageError(f"cannot use the times of {name}: {error}") from error
+    # Times of day have no date, and one dataset may start after midnight.
+    first = next((seconds[0] for seconds, of_day in found if of_day), 0)
+    times = [
+        seconds - of_day * _HALF_DAY_S * np.rint((seconds[0] - first) / _HALF_DAY_S)
+        for seconds, of_day in found
+    ]
+    start = min(seconds[0] for seconds in times)
+    return [np.round(seconds - start, 6) for seconds in times]
+
+
+def _read(path: Path) -> tuple[np.ndarray, bool]:
+    """A file's seconds, and whether they are times of day."""
+    if path.suffix.lower() == ".npy":
+        column = Column(1, "", _vector(read_samples(path)).astype(float), False)
+    else:
+        columns = read_columns(path)
+        with naming(path):
+            column = _time_column(columns)
+    values = _checked(sample_times.unwrapped(column.values)) if column.clock else column.values
+    if column.clock:
+        return values, True
+    if column.unit_s in (None, 1) and (clock := _from_dicom_times(values)) is not None:
+        return sample_times.unwrapped(clock), True
+    if not column.unit_s and (step := np.median(np.diff(_checked(values)))) > _LONGEST_BARE_STEP:
+        raise DataError(
+            f"{path} has steps of {step:.4g} and no unit; save it as text, with the heading "
+            "`time (s)` or `time (ms)`"
+        )
+    return values * (column.unit_s or 1), False
+
+
+def _time_column(columns: list[Column]) -> Column:
+    """The only column, or else the only one that can be the time."""
+    rising = [one for one in columns if one.clock or sample_times.rises(one.values)]
+    named = [one for one in rising if one.is_time]
+    uncounted = [one for one in rising if (np.diff(one.values) != 1).any()]
+    for choice in (columns, named, [] if named else uncounted):
+        if len(choice) == 1:
+            return choice[0]
+    raise DataError(
+        "it is not clear which column holds the times; keep one, with the middle of each sample, "
+        "and head it `time (s)`"
+    )
+
+
+def _from_dicom_times(values: np.ndarray) -> np.ndarray | None:
+    """Seconds from DICOM's HHMMSS.FFFFFF, if the numbers leap by 40 wherever a minute ends."""
+    hours, minutes, seconds = values // 10_000, values // 100 % 100, values % 100
+    turns = np.diff(values // 100) != 0
+    if not (turns.any() and ((values >= 0) & (hours < 24) & (minutes < 60) & (seconds < 60)).all()):
+        return None
+    clock = 3600 * hours + 60 * minutes + seconds
+    steps = np.diff(clock) % (2 * _HALF_DAY_S)
+    return clock if np.median(steps[turns]) < 2 * np.median(steps) and not turns.all() else None
+
+
+def _converted(given: Any) -> tuple[np.ndarray, bool]:
+    """An array's seconds, and whether they are times of day."""
+    values = _vector(given)
+    if values.dtype.kind in "mM":
+        return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s"), False
+    if values.dtype.kind in "iuf":
+        return values.astype(float), False
+    if all(isinstance(one, timedelta) for one in values):
+        return np.array([one.total_seconds() for one in values]), False
+    if all(isinstance(one, datetime) for one in values):
+        return np.array(
+            [one.replace(tzinfo=one.tzinfo or UTC).timestamp() for one in values]
+        ), False
+    if all(isinstance(one, time | str) for one in values):
+        clock = sample_times.clock_seconds([str(one) for one in values])
+        if np.isfinite(clock).all():
+            return sample_times.unwrapped(clock), True
+    raise DataError("they must be seconds, dates with times, or times of day")
+
+
+def _vector(given: Any) -> np.ndarray:
+    try:
+        values = np.squeeze(np.asarray(given))
+    except ValueError as error:
+        raise DataError("they must be one for each sample") from error
+    if values.ndim != 1 or not len(values):
+        raise DataError(f"they must be one for each sample, and not of shape {values.shape}")
+    return values
+
+
+def _checked(seconds: np.ndarray) -> np.ndarray:
+    if len(seconds) < 2:
+        raise DataError("they must be one for each sample")
+    if not (known := np.isfinite(seconds)).all():
+        raise DataError(f"sample {known.argmin()} has no time; give it one, or remove the sample")
+    steps = np.diff(seconds)
+    if (steps < 0).any():
+        raise DataError(
+            f"they go back at sample {(steps < 0).argmax() + 1}; put the samples in order of time"
+        )
+    if (steps == 0).any():
+        raise DataError(
+            f"sample {(steps == 0).argmax() + 1} has the time of the one before it; save the "
+            "times with more digits"
+        )
+    return seconds
