@@ -63,7 +63,7 @@ def _breathing(random: Random) -> dict[str, Any]:
     return {
         "depth_mm": random.uniform(13, 22),
         "period_s": random.uniform(3.2, 5.5),
-        "irregularity": random.uniform(0.5, 1.6),
+        "irregularity": random.uniform(0.4, 1.6),
         "symmetric": kind == 0,
         "dwell_at_inhale": kind == 1,
         "hysteresis": random.uniform(0, 1.5),

@@ -11,25 +11,36 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import rankdata
 
-from distalign.alignment.held_out import STRETCHES, held_out, stretch_starts
+from distalign.alignment.held_out import (
+    FEWEST_PAIRS,
+    MOST_TESTED,
+    STRETCHES,
+    held_out,
+    luckiest_error,
+    stretch_starts,
+)
+from distalign.alignment.inhaling import Inhaling
 from distalign.alignment.lags import likely_shifts
 from distalign.alignment.scores import Scores
 from distalign.alignment.strays import Run, strays_of
 from distalign.alignment.timing import interpolated, step_of
+from distalign.alignment.trend import repeats
 from distalign.breathing.signals import correlation, standardised
 from distalign.manifold.matching import Links
 from distalign.manifold.sampling import evenly_spaced
 
-FEWEST_PAIRS = 8  # with fewer, random pairs often predict each other
 MOST_EXCESS = 0.3  # a correlation of 0.84 without noise, or a sixth of the pairs at random
-_MOST_PAIRS, _MOST_FOUND = 20_000, 600  # that are tested; more would tell nothing more
+_MOST_FOUND = 600  # found pairs that are tested: three for each landmark
 # Empirical, from development on phantoms, cines and COIL-20.
-_AS_CLEAR = 0.05  # the difference in reliability within which either dataset may be the reference
-_CERTAIN, _CLEARLY_BETTER = 3.5, 3.0  # standard errors: of pairs over chance, and a lag over them
-_LEAST_GAIN, _LEAST_SHARE = 0.02, 0.1  # of the error that a lag must save: in all, and as a share
+_AS_CLEAR = 0.1  # the difference in noise within which either dataset may be the reference
+_CERTAIN = 3.5  # standard errors by which pairs must beat chance
+# What another pairing must gain: standard errors, error, and a share of the error. Half a regular
+# breath off, pairs predict almost as well but turn the signal over, so a hint of that is enough.
+_CLEAR_GAIN, _SLIGHT_GAIN = (2.2, 0.02, 0.05), (1.5, 0.01, 0.0)
 _COST_OF_LOST = 0.2  # error that a lag must save besides, times the share of pairs that it drops
+_MANY_PAIRS = 50  # with fewer, luck has a large part in any correlation
+_RELATED = 0.3  # a correlation of two datasets' states that has a sure sign
 _WORST_LAGGED = 0.8  # the best of hundreds of lags comes near this by chance
 
 
@@ -38,7 +49,9 @@ class Side:
     """What testing needs of one dataset."""
 
     scores: Scores
+    noise: float  # as in its `Shape`, which decides how much it weighs in the embedding
     seconds: np.ndarray | None = None
+    inhaling: Inhaling | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +61,7 @@ class Lag:
     samples: dict[int, int]  # sample i + this belongs where sample i was paired
     seconds: dict[int, float] | None  # how far the dataset's clock is ahead of the other's
     error: float  # at that lag
+    alike: float  # the correlation between the states that the two pairings give a sample
 
 
 @dataclass(frozen=True)
@@ -72,6 +86,7 @@ class Agreement:
     lag: Lag | None = None
     error_reversed: float | None = None  # only if the pairs fit better in reverse order
     misfit: Misfit | None = None
+    opposed: bool = False  # whether, by their pictures, one inhales as the other exhales
     found: bool = False  # whether descriptors found the pairs
 
 
@@ -112,16 +127,19 @@ class _Trial:
 
 
 def given_agreement(link: Links, first: Side, second: Side) -> Agreement:
-    """Test pairs that the user or the clocks gave. The clearer dataset is the reference."""
+    """Test pairs that the user or the clocks gave.
+
+    The clearer dataset is the reference, as the embedding follows its state. The other's main
+    variation may be a drift, which any pairing in order of time predicts.
+    """
     datasets, count = (link.first, link.second), len(link.rows)
     if min(len(np.unique(own)) for own in (link.rows, link.cols)) < FEWEST_PAIRS:
         return Agreement(datasets, count)
     sides, rows = (first, second), _in_order(link, first, second)
-    clarity = [side.scores.reliability for side in sides]
     trials = [
         _Trial.of((datasets[1 - k], datasets[k]), (sides[1 - k], sides[k]), (rows[1 - k], rows[k]))
         for k in (0, 1)
-        if clarity[k] >= max(clarity) - _AS_CLEAR
+        if sides[k].noise <= sides[1 - k].noise + _AS_CLEAR
     ]
     nearest = min(trials, key=lambda one: one.error)
     trial = min(nearest, _at_the_same_instants(nearest), key=lambda one: one.error)
@@ -130,15 +148,19 @@ def given_agreement(link: Links, first: Side, second: Side) -> Agreement:
         result = replace(result, excess=_excess(trial))
     lag, saved = max((_better_lag(one) for one in trials), key=lambda found: found[1])
     backwards = nearest.repaired(0, len(nearest.sides[0].scores.whole) - 1 - nearest.rows[0])
-    if _saving(nearest, backwards, np.ones(len(nearest.state), bool)) > saved:
+    if _saving(nearest, backwards, np.ones(len(nearest.state), bool), _CLEAR_GAIN) > saved:
         return replace(result, error_reversed=backwards.error)
-    if lag and lag.error < trial.error - _LEAST_GAIN:
+    if lag and lag.error < trial.error - _SLIGHT_GAIN[1]:
         return replace(result, lag=lag)
     if not result.certain:
         return result
     strays = strays_of(trial.state, trial.prediction)
     misfit = _misfit(trial, strays.run) if strays.run else None
-    return replace(result, strays=strays.share, misfit=misfit)
+    if misfit and misfit.lag and not repeats(trial.state):
+        misfit = (
+            None  # a slow state's held-out stretch is missed as a whole, which looks like a slip
+        )
+    return replace(result, strays=strays.share, misfit=misfit, opposed=_opposed(trial))
 
 
 def found_agreement(link: Links, first: Side, second: Side) -> Agreement:
@@ -190,7 +212,7 @@ def _in_order(link: Links, first: Side, second: Side) -> list[np.ndarray]:
         return correlation(side.scores.state[1:], side.scores.state[:-1])
 
     leading = link.rows if smoothness(first) >= smoothness(second) else link.cols
-    order = np.argsort(leading, kind="stable")[evenly_spaced(len(leading), _MOST_PAIRS)]
+    order = np.argsort(leading, kind="stable")[evenly_spaced(len(leading), MOST_TESTED)]
     return [link.rows[order], link.cols[order]]
 
 
@@ -210,10 +232,12 @@ def _beats_chance(trial: _Trial) -> bool:
     memory = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * count, axis=0)) ** 2, axis=0) / count
     lasts = 1 + 2 * memory[1 : count // STRETCHES + 1].prod(axis=1).sum()
     independent = max(count / max(lasts, 1), min(count, STRETCHES))
-    # Among few pairs, one extreme pair that is right by luck makes the error small, but not ranks.
-    in_rank = correlation(rankdata(trial.state), rankdata(trial.prediction))
-    alike = min(np.sqrt(np.clip(1 - trial.error, 0, 1 - 1e-12)), max(in_rank, 0))
-    return bool(np.arctanh(alike) * np.sqrt(independent - 3) > _CERTAIN)
+    alike = np.sqrt(np.clip(1 - trial.error, 0, 1 - 1e-12))
+    if np.arctanh(alike) * np.sqrt(independent - 3) < _CERTAIN:
+        return False
+    # That test does not know that the best of several fits was taken, which matters with few pairs.
+    scores = trial.sides[0].scores.whole[trial.rows[0]]
+    return count >= _MANY_PAIRS or trial.error < luckiest_error(scores, trial.state)
 
 
 def _excess(trial: _Trial) -> float:
@@ -224,11 +248,22 @@ def _excess(trial: _Trial) -> float:
     """
     own, reference = (side.scores for side in trial.sides)
     shared = 1 - trial.error
-    if own.halves:
+    if len(trial.state) < _MANY_PAIRS:
+        shared /= max(own.reliability, 1e-9)
+    elif own.halves:
         first, second = (held_out(half[trial.rows[0]], trial.state) for half in own.halves)
         both = max(correlation(first, trial.state), 0) * max(correlation(second, trial.state), 0)
         shared = max(shared, both / max(correlation(first, second), both, 1e-9))
     return float(np.clip(1 - shared / max(reference.reliability, 1e-9), 0, 1))
+
+
+def _opposed(trial: _Trial) -> bool:
+    """No regression can tell this from a sound pairing, since it learns either sign."""
+    first, second = trial.sides
+    if not (first.inhaling and second.inhaling):
+        return False
+    alike = correlation(first.scores.state[trial.rows[0]], trial.state)
+    return first.inhaling.sign * second.inhaling.sign * alike < -_RELATED
 
 
 def _better_lag(trial: _Trial) -> tuple[Lag | None, float]:
@@ -240,22 +275,27 @@ def _better_lag(trial: _Trial) -> tuple[Lag | None, float]:
             if (kept := shift.partners >= 0).sum() < STRETCHES:
                 continue
             moved = trial.repaired(k, shift.partners)
-            if (saved := _saving(trial, moved, kept)) > most:
+            # Moving the reference keeps the predictor's noise, so only that shows a slight gain.
+            inverts = k == 1 and correlation(trial.state[kept], moved.state) < 0
+            saved = _saving(trial, moved, kept, _SLIGHT_GAIN if inverts else _CLEAR_GAIN)
+            if saved > most:
                 best, most = _lag(trial, k, shift.steps, moved.rows, moved.error), saved
     return best, most
 
 
-def _saving(trial: _Trial, other: _Trial, kept: np.ndarray) -> float:
+def _saving(trial: _Trial, other: _Trial, kept: np.ndarray, needed: Sequence[float]) -> float:
     """The error that another pairing of the `kept` pairs saves; 0 unless it is clearly better.
 
     It must be better in most stretches, by a paired t test, and sound in itself.
     """
-    before = trial.misses[kept]
+    before, (standard_errors, least, share) = trial.misses[kept], needed
     gains = before - other.misses
     each = np.add.reduceat(gains, stretch_starts(len(gains)))
-    clear = each.mean() > _CLEARLY_BETTER * each.std(ddof=1) / np.sqrt(len(each))
+    clear = each.mean() > standard_errors * each.std(ddof=1) / np.sqrt(len(each))
     cost = _COST_OF_LOST * (1 - kept.mean())
-    worthwhile = gains.mean() - cost > max(_LEAST_GAIN, _LEAST_SHARE * before.mean())
+    # If the state passes only once, as on a turntable, any lag is about as true a pairing.
+    least = least if repeats(trial.state) else MOST_EXCESS
+    worthwhile = gains.mean() - cost > max(least, share * before.mean())
     if not (clear and worthwhile and other.error < _WORST_LAGGED and _beats_chance(other)):
         return 0.0
     return max(trial.error - other.error - cost, 0) if _excess(other) < MOST_EXCESS else 0.0
@@ -265,11 +305,13 @@ def _lag(trial: _Trial, k: int, steps: int, rows: Sequence[np.ndarray], error: f
     """Side `k` shifted by some steps, after which the two sides' `rows` are paired."""
     own, other = trial.sides[k].seconds, trial.sides[1 - k].seconds
     n, m = trial.numbers[k], trial.numbers[1 - k]
+    state, given = trial.sides[k].scores.state, np.clip(rows[k] - steps, 0, rows[k].max())
+    alike = correlation(state[rows[k]], state[given]) / max(trial.sides[k].scores.reliability, 0.1)
     if own is None or other is None:
         pace = [np.median(np.diff(np.unique(side))) for side in trial.rows]
-        return Lag({n: steps, m: -round(steps * pace[1 - k] / pace[k])}, None, error)
+        return Lag({n: steps, m: -round(steps * pace[1 - k] / pace[k])}, None, error, alike)
     ahead = float(np.median(own[rows[k]] - other[rows[1 - k]]))
-    return Lag({n: steps, m: -round(ahead / step_of(other))}, {n: ahead, m: -ahead}, error)
+    return Lag({n: steps, m: -round(ahead / step_of(other))}, {n: ahead, m: -ahead}, error, alike)
 
 
 def _misfit(trial: _Trial, run: Run) -> Misfit:

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.alignment.agreement import FEWEST_PAIRS, Side
-from distalign.alignment.held_out import held_out
-from distalign.alignment.ridge import unexplained
+from distalign.alignment.agreement import Side
+from distalign.alignment.held_out import held_out_error
 from distalign.alignment.timing import covered, interpolated, nearest_in_time, step_of
-from distalign.manifold.sampling import evenly_spaced
 
 _SIMULTANEOUS = 0.05  # of a step, within which interpolation would change nothing
-_MOST_TESTED = 5000
 
 
 @dataclass(frozen=True)
@@ -39,10 +36,8 @@ def filled_in(
     values = interpolated(guide.seconds, guide.embedding, seconds)
 
     def explained(rows: np.ndarray, target: np.ndarray) -> float:
-        rows = np.flatnonzero(rows)[evenly_spaced(rows.sum(), _MOST_TESTED)]
-        if len(rows) < FEWEST_PAIRS:
-            return 0.0
-        return 1 - unexplained(target[rows, 0], held_out(own.scores.whole[rows], target[rows, 0]))
+        error = held_out_error(own.scores.whole[rows], target[rows, 0])
+        return 0.0 if error is None else 1 - error
 
     if not between.any():
         return embedding, paired

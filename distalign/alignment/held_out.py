@@ -10,13 +10,18 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from distalign.alignment.ridge import unexplained
+from distalign.manifold.sampling import evenly_spaced
 from distalign.motion.registration import farthest_point_sample
 
 STRETCHES = 12
+FEWEST_PAIRS = 8  # with fewer, some shuffle of them always predicts as well
+MOST_TESTED = 20_000  # pairs; more would tell nothing more
 # Empirical, from development on phantoms, cines and COIL-20.
 _PENALTIES = np.array([1e-5, 1e-3, 0.03, 0.3, 3.0])  # of the features' mean sum of squares
 _LANDMARKS, _MOST_CANDIDATES = 40, 2000
 _SHARPNESSES = (1.0, 8.0)  # of the Gaussian kernels, in inverse mean squared distances
+_SHUFFLES = 500
 _CLEARLY = 0.9  # the share of a simpler kernel's error that another must get below
 
 
@@ -26,9 +31,25 @@ def held_out(scores: np.ndarray, target: np.ndarray) -> np.ndarray:
     best, least = wanted, np.inf
     for features in feature_sets(scores):
         found = _ridge(features, wanted)
-        if (error := float(np.mean((found - wanted) ** 2))) < _CLEARLY * least:
-            best, least = found, error
+        errors = ((found - wanted) ** 2).sum(axis=(1, 2))
+        if errors.min() < _CLEARLY * least:
+            best, least = found[errors.argmin()], errors.min()
     return best.reshape(target.shape)
+
+
+def held_out_error(scores: np.ndarray, target: np.ndarray) -> float | None:
+    """The error of a (sample,) target as a share of chance's, or None if samples are too few."""
+    if len(target) < FEWEST_PAIRS:
+        return None
+    some = evenly_spaced(len(target), MOST_TESTED)
+    return unexplained(target[some], held_out(scores[some], target[some]))
+
+
+def luckiest_error(scores: np.ndarray, target: np.ndarray) -> float:
+    """A permutation test: the least held-out error that any of many shuffled targets gets."""
+    shuffled = np.random.default_rng(0).permuted(np.tile(target, (_SHUFFLES, 1)), axis=1).T
+    misses = ((_ridge(features, shuffled) - shuffled) ** 2 for features in feature_sets(scores))
+    return float(min(own.mean(axis=1).min() for own in misses) / (target.var() or 1))
 
 
 def feature_sets(scores: np.ndarray) -> Iterator[np.ndarray]:
@@ -52,7 +73,7 @@ def stretch_starts(count: int) -> np.ndarray:
 
 
 def _ridge(features: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """(sample, component) held-out predictions, at the penalty whose error is least."""
+    """(penalty, sample, component) held-out predictions."""
     centred = features - features.mean(axis=0)
     design = np.c_[centred, np.ones(len(features))]
     starts = stretch_starts(len(design))[1:]
@@ -65,5 +86,4 @@ def _ridge(features: np.ndarray, target: np.ndarray) -> np.ndarray:
         (grams.sum(axis=0) - grams)[:, None] + ridges, (moments.sum(axis=0) - moments)[:, None]
     )
     found = np.concatenate([own @ slope for own, slope in zip(parts, slopes, strict=True)], axis=1)
-    found = np.clip(found, target.min(axis=0), target.max(axis=0))
-    return found[((found - target) ** 2).sum(axis=(1, 2)).argmin()]
+    return np.clip(found, target.min(axis=0), target.max(axis=0))

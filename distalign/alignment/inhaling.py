@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from distalign.alignment.pictures import axes_of
+from distalign.alignment.rotation import turn_towards
 from distalign.alignment.scores import Scores
 from distalign.breathing.head_foot import VISIBLE_MM
 from distalign.breathing.signals import correlation
@@ -26,14 +28,15 @@ _BY_GEOMETRY = "Component 1 rises on inhaling: in {}, the organs then move towar
 _BY_LUNG = "Component 1 rises on inhaling: in {}, the organs then move away from the dark lung."
 
 # Empirical, from development on phantoms and cines.
-_LEAST_RELIABILITY, _LEAST_CORRELATION = 0.8, 0.7  # of the state: in itself, and with the signal
+_LEAST_RELIABILITY, _LEAST_CORRELATION = 0.2, 0.7  # of the state: in itself, and with the signal
+_WORTH_TURNING = 0.1  # a gain in that correlation
 _LEAST_SIDE, _MOST_PLANES = 8, 8
 _END_SHARE, _MOST_AVERAGED = 0.2, 100  # of the samples, at each end of the state
 _WALL_WEIGHT = 0.03  # beside that of the organs, as the ribs rise on inhaling
 _TISSUE_QUANTILE = 0.7  # brighter pixels are clipped, as blood and fat would outweigh the organs
 _LEAST_PIXELS = 0.25  # of motion
 _LEAST_HEAD_FOOT = 0.5  # of the motion's length
-_COHERENT, _VERY_COHERENT = 0.5, 0.7  # the mean flow's length, over the mean of its lengths
+_COHERENT, _VERY_COHERENT = 0.5, 0.8  # the mean flow's length, over the mean of its lengths
 _LUNG_CONTRAST = 1.65  # across the moving edge; a coil's shading alone gave up to 1.5
 _NOISE_FLOOR = 0.02  # of the brightest pixels
 
@@ -57,19 +60,20 @@ class _Motion:
 
 def inhaling_of(samples: np.ndarray, scores: Scores, steps: np.ndarray | None) -> Inhaling | None:
     """`steps` holds the (axis, 3) LPS mm from one value of a sample to the next, if known."""
-    sides = np.array(samples.shape[1:], int)
-    axes = np.flatnonzero(sides > 1)
-    if len(axes) not in (2, 3) or scores.reliability < _LEAST_RELIABILITY:
+    if scores.reliability < _LEAST_RELIABILITY:
         return None
     order = np.argsort(scores.state)
     count = max(1, round(_END_SHARE * len(order)))
     some = evenly_spaced(count, _MOST_AVERAGED)
-    ends = [sum(samples[row].astype(float) for row in own[some]) for own in (order, order[::-1])]
-    motions = _motions(np.squeeze(np.array(ends)) - np.min(ends))
+    ends = [samples[own[some]].mean(axis=0, dtype=float) for own in (order, order[::-1])]
+    shape, axes = axes_of(ends[0] + ends[1]), np.flatnonzero(np.array(samples.shape[1:]) > 1)
+    if len(shape) not in (2, 3):
+        return None
+    motions = _motions(np.reshape(ends, (2, *shape)) - np.min(ends))
     if not motions:
         return None
     main = max(motions.values(), key=lambda one: abs(one.pixels))
-    if steps is not None and main.coherence > _COHERENT:
+    if steps is not None and len(axes) == len(shape) and main.coherence > _COHERENT:
         moved = sum(one.pixels * steps[axes[axis]] for axis, one in motions.items())
         footward = float(np.dot(moved, FEET))
         if abs(footward) > max(VISIBLE_MM, _LEAST_HEAD_FOOT * float(np.linalg.norm(moved))):
@@ -80,23 +84,28 @@ def inhaling_of(samples: np.ndarray, scores: Scores, steps: np.ndarray | None) -
     return None
 
 
-def signal_sign(
+def rising_on_inhaling(
+    embeddings: Sequence[np.ndarray],
     found: Sequence[Inhaling | None],
-    states: Sequence[np.ndarray],
-    signals: Sequence[np.ndarray],
+    scores: Sequence[Scores],
     names: Sequence[str],
-) -> tuple[int, str]:
-    """The factor that makes the signals rise on inhaling, or 0; and what decided it, in words."""
-    votes = [
-        (one, one.sign * int(np.sign(alike)), name)
-        for one, state, signal, name in zip(found, states, signals, names, strict=True)
-        if one and abs(alike := correlation(state, signal)) > _LEAST_CORRELATION
-    ]
-    votes = [vote for vote in votes if vote[0].by_geometry] or votes
-    if len({sign for _, sign, _ in votes}) != 1:
-        return 0, UNKNOWN
-    first, sign, name = votes[0]
-    return sign, (_BY_GEOMETRY if first.by_geometry else _BY_LUNG).format(name)
+) -> tuple[list[np.ndarray], str]:
+    """The embeddings, all turned alike so that the first component rises on inhaling; and what
+    decided that, or `UNKNOWN`. Geometry is believed first, and then the clearest pictures."""
+    shown = [(one.by_geometry, scores[n].reliability, n, one) for n, one in enumerate(found) if one]
+    for by_geometry, reliability, n, one in sorted(shown, reverse=True):
+        own, inhaled = embeddings[n], one.sign * scores[n].state
+        turn = np.eye(own.shape[1])
+        turn[0, 0] = -1 if correlation(own[:, 0], inhaled) < 0 else 1
+        # Very regular breaths form a loop, whose first component may lie any way round.
+        turned = turn_towards(own, inhaled)
+        as_is, best = (correlation(own @ each[:, 0], inhaled) for each in (turn, turned))
+        if best > as_is + _WORTH_TURNING:
+            turn, as_is = turned, best
+        if as_is > _LEAST_CORRELATION * np.sqrt(reliability):
+            words = (_BY_GEOMETRY if by_geometry else _BY_LUNG).format(names[n])
+            return [each @ turn for each in embeddings], words
+    return list(embeddings), UNKNOWN
 
 
 def _motions(ends: np.ndarray) -> dict[int, _Motion]:

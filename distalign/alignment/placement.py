@@ -23,6 +23,7 @@ class Refined(NamedTuple):
     embedding: np.ndarray  # (sample, component)
     # (sample,) the first component, but with unpaired samples on the scale of the paired ones
     signal: np.ndarray
+    moved: bool
 
 
 def placed(samples: np.ndarray, embedding: np.ndarray, new: np.ndarray) -> np.ndarray:
@@ -56,7 +57,7 @@ def refined(samples: np.ndarray, embedding: np.ndarray, paired: np.ndarray) -> R
     chance. A regression on the paired samples does better. Where the leave-one-out error of
     neighbours shows that it would not, or there are few pairs, nothing moves.
     """
-    better, unmoved = embedding.copy(), Refined(embedding, embedding[:, 0])
+    better, unmoved = embedding.copy(), Refined(embedding, embedding[:, 0], False)
     rows, gap = np.flatnonzero(paired), np.flatnonzero(~paired)
     if len(rows) < FEWEST_TEACHERS or not len(gap):
         return unmoved
@@ -89,7 +90,7 @@ def refined(samples: np.ndarray, embedding: np.ndarray, paired: np.ndarray) -> R
         # Predictions are straightened and shrunk. So a new one is ranked among the paired samples'
         # held-out ones, which are too, and takes the coordinate that has that rank.
         signal[gap] = np.interp(new, np.sort(held_out), np.sort(embedding[taught, 0]))
-    return Refined(better, signal)
+    return Refined(better, signal, True)
 
 
 def _straightened(coordinate: np.ndarray, ridge: Ridge) -> np.ndarray:

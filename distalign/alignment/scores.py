@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from distalign.alignment.pictures import axes_of, noise_scale, pooled, smoothed
+from distalign.alignment.trend import detrended, repeats
 from distalign.breathing.signals import correlation
 from distalign.manifold.nearest import row_blocks
 from distalign.manifold.pca import principal_axes
@@ -19,7 +20,8 @@ _FEWEST_TO_HALVE = 6  # values; with fewer, a half does not show the whole state
 _SQUARES = 8  # of the chessboard along an axis: large, as neighbouring pixels may share noise
 _WIDTHS = (0.8, 1.6)  # of the smoothing of noisy pictures, in values
 _CLEAR, _CLEARER = 0.9, 0.1  # a correlation of halves that needs no smoothing; a gain beyond chance
-_FARTHEST = 3.0  # times the 90th percentile of distance from the mean, beyond which lie spikes
+_FOR_MEDIAN = 51  # samples
+_FARTHEST = 3.0  # times the 90th percentile of distance from the median, beyond which lie spikes
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def scores_of(samples: np.ndarray) -> Scores:
         return pooled(((samples[row] - mean) / unit for row in rows), axes, _MOST_VALUES)
 
     some = pictures(fitted)
-    filters = _best_filters(some * _spike_gains(some).reshape(-1, *[1] * len(axes)))
+    filters = _best_filters(_without_spikes(some))
     weights = np.vstack(filters).T
     every = (
         pictures(np.arange(len(samples))[rows]) for rows in row_blocks(len(samples), mean.size)
@@ -74,19 +76,36 @@ def scores_of(samples: np.ndarray) -> Scores:
     blocks = [some] if len(some) == len(samples) else every
     found = np.concatenate([block.reshape(len(block), -1) @ weights for block in blocks])
     parts = np.split(found, np.cumsum([len(own) for own in filters])[:-1], axis=1)
-    whole, *halves = (own * _spike_gains(own)[:, None] for own in parts)
-    return Scores(whole - whole.mean(axis=0), tuple(own - own.mean(axis=0) for own in halves))
+    whole, *halves = map(_without_spikes, parts)
+    return Scores(whole, tuple(halves))
 
 
-def _spike_gains(centred: np.ndarray) -> np.ndarray:
-    """(sample,) factors that pull in the few samples that would otherwise be the main variation."""
-    lengths = np.linalg.norm(centred.reshape(len(centred), -1), axis=1) + 1e-30
-    return np.minimum(1, _FARTHEST * np.quantile(lengths, 0.9) / lengths).astype(np.float32)
+def _without_spikes(values: np.ndarray) -> np.ndarray:
+    """Centred (sample, ...) values. A few that would be the main variation are pulled in."""
+    flat = values.reshape(len(values), -1)
+    centred = flat - np.median(flat[evenly_spaced(len(flat), _FOR_MEDIAN)], axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred))
+    if (farthest := _FARTHEST * np.quantile(lengths, 0.9)) > 0:
+        centred *= (farthest / np.maximum(lengths, farthest))[:, None]
+    return (centred - centred.mean(axis=0)).reshape(values.shape)
 
 
 def _best_filters(pictures: np.ndarray) -> list[np.ndarray]:
     """(component, value) weights that give the scores of the whole, and then of each half."""
     masks = _halves(pictures.shape[1:]) if pictures[0].size >= _FEWEST_TO_HALVE else []
+    width, halves = _best_smoothing(pictures, masks)
+    if halves and not repeats(pictures.reshape(len(pictures), -1) @ halves[0][0]):
+        # A drift is clear without smoothing, though the breathing under it may not be.
+        width = _best_smoothing(detrended(pictures), masks)[0]
+        halves = [_filters(pictures, mask, width) for mask in masks]
+    whole = _filters(pictures, np.ones(pictures.shape[1:], bool), width)
+    return [whole if len(whole) else np.ones((1, pictures[0].size), np.float32), *halves]
+
+
+def _best_smoothing(
+    pictures: np.ndarray, masks: list[np.ndarray]
+) -> tuple[float, list[np.ndarray]]:
+    """The width at which the halves' states agree best, and the halves' filters if both vary."""
     flat = pictures.reshape(len(pictures), -1)
 
     def halved(width: float) -> tuple[list[np.ndarray], float]:
@@ -103,8 +122,7 @@ def _best_filters(pictures: np.ndarray) -> list[np.ndarray]:
         if found < alike + (-_CLEARER if pictures.ndim > 2 and not best else _CLEARER):
             break
         best, halves, alike = width, filters, found
-    whole = _filters(pictures, np.ones(pictures.shape[1:], bool), best)
-    return [whole if len(whole) else np.ones_like(flat[:1]), *halves]
+    return best, halves
 
 
 def _halves(shape: tuple[int, ...]) -> list[np.ndarray]:

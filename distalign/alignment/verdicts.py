@@ -10,7 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from distalign.alignment.agreement import FEWEST_PAIRS, MOST_EXCESS, Agreement, Lag
+from distalign.alignment.agreement import MOST_EXCESS, Agreement, Lag
+from distalign.alignment.held_out import FEWEST_PAIRS, held_out_error
+from distalign.alignment.scores import Scores
 from distalign.data.verdicts import DOUBTFUL, FAILED, GOOD, VERDICTS, Finding
 
 # Errors are shares of chance's. An error of e is a correlation of sqrt(1 - e).
@@ -20,6 +22,8 @@ _MOST_STRAYS, _LEAST_RUN = 0.05, 0.02  # shares of the pairs
 # Found pairs were fitted to the data, so far less is forgiven them.
 _FOUND_AS_CHANCE, _FOUND_TOO_NOISY, _MOST_FOUND_EXCESS, _MOST_TORN = 0.7, 0.5, 0.2, 0.01
 _LEAST_SHARE_OF_EXPECTED, _MARGIN = 0.6, 0.1  # of what two datasets' other links let one expect
+_FEWEST_UNPAIRED = 20  # to judge their places by
+_ADVICE = "they are wrong, or one dataset is all but noise"
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,17 @@ def swayed(judgements: Sequence[Judgement], names: Sequence[str]) -> list[Judgem
     ]
 
 
+def is_noise(scores: Scores, signal: np.ndarray, unpaired: np.ndarray) -> bool:
+    """Whether Eq. 9 has put unpaired samples where their own scores would not.
+
+    In heavy noise a sample's nearest neighbours are largely chance, and so is its place among them.
+    """
+    if unpaired.sum() < _FEWEST_UNPAIRED:
+        return False
+    some = np.random.default_rng(0).permutation(np.flatnonzero(unpaired))
+    return (held_out_error(scores.whole[some], signal[some]) or 0) > _MOSTLY_WRONG
+
+
 def findings_of(test: Agreement, number: int, names: Sequence[str]) -> list[Finding]:
     """What is wrong with a link, as told of the dataset `number` at one of its ends."""
     other = next((names[n] for n in test.datasets if n != number), "the others")
@@ -108,6 +123,7 @@ def findings_of(test: Agreement, number: int, names: Sequence[str]) -> list[Find
     useless = test.error > _AS_CHANCE
     verdict = FAILED if useless or test.excess > _MOSTLY_WRONG else DOUBTFUL
     if test.lag:
+        verdict = FAILED if test.lag.alike < np.sqrt(1 - _MOSTLY_WRONG) else verdict
         told = f"{pairs} fit better {_shifted(test.lag, number)}"
         return [(verdict, f"{told}: the error falls from {test.error:.2f} to {test.lag.error:.2f}")]
     if test.error_reversed is not None:
@@ -116,12 +132,18 @@ def findings_of(test: Agreement, number: int, names: Sequence[str]) -> list[Find
             (FAILED, f"{told}: the error falls from {test.error:.2f} to {test.error_reversed:.2f}")
         ]
     if useless:
-        return [(FAILED, f"{pairs} fit no better than random ones ({figure}); check the pairing")]
+        return [(FAILED, f"{pairs} fit no better than random ones ({figure}); {_ADVICE}")]
     if not test.certain:
         return [(verdict, f"{pairs} may fit only by chance ({figure}); check them, or give more")]
+    if test.opposed:
+        told = f"by their pictures, it inhales as {other} exhales"
+        return [(DOUBTFUL, f"{told}; the pairs may be half a breath off, or an orientation wrong")]
     faults = _partial_faults(test, number)
     if faults:
         return [(verdict, f"{pairs} are partly wrong ({figure}): {', and '.join(faults)}")]
+    if test.excess > MOST_EXCESS:
+        why = f"{test.excess:.2f} is not explained by noise, unless the values were smoothed"
+        return [(DOUBTFUL, f"{pairs} may be partly wrong ({figure}): an error of {why}")]
     if test.error > _TOO_NOISY:
         return [(DOUBTFUL, f"{pairs} predict each other poorly ({figure}), as one is very noisy")]
     return []
@@ -136,8 +158,6 @@ def _partial_faults(test: Agreement, number: int) -> list[str]:
         first, last = run.samples[number]
         how = f"better {_shifted(run.lag, number)}" if run.lag else "worst"
         faults.append(f"its samples {first} to {last} fit {how}")
-    if test.excess > MOST_EXCESS and not faults:
-        faults.append(f"an error of {test.excess:.2f} is not explained by noise")
     return faults
 
 
@@ -152,6 +172,8 @@ def _of_found_pairs(test: Agreement, error: float, pairs: str, figure: str) -> l
 def _shifted(lag: Lag, number: int) -> str:
     steps = lag.samples[number]
     seconds = f" ({lag.seconds[number]:+.3g} s)" if lag.seconds else ""
+    if not steps:
+        return f"at a lag of under a sample{seconds}"
     return f"at a lag of {steps:+d} sample{'s' * (abs(steps) != 1)}{seconds}"
 
 
@@ -168,7 +190,7 @@ def _contradicts(test: Agreement, best: Sequence[Agreement]) -> bool:
     """Whether a link between believed datasets is wrong, and not just weak as both are noisy."""
     if test.error is None:
         return False
-    if test.found or test.lag or test.misfit or test.strays > _MOST_STRAYS:
+    if test.found or test.lag or test.misfit or test.opposed or test.strays > _MOST_STRAYS:
         return True
     expected = np.prod([1 - (best[n].error or 0) for n in test.datasets])
     return bool(1 - test.error < _LEAST_SHARE_OF_EXPECTED * expected - _MARGIN)

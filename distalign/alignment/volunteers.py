@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from distalign.alignment.rotation import turn_towards
 from distalign.manifold.descriptors import similarity
 from distalign.manifold.matching import Links, best_matching
 from distalign.manifold.sampling import evenly_spaced
@@ -63,9 +64,8 @@ def matched_levels(links: Sequence[Links], breaths: Sequence[Breaths]) -> list[n
 def depth_first(embeddings: Sequence[np.ndarray], breaths: Sequence[Breaths]) -> list[np.ndarray]:
     """The embeddings, all turned alike so that the first component rises with depth."""
     joint, level = np.concatenate(embeddings), np.concatenate([b.descriptor[:, 0] for b in breaths])
-    direction = np.linalg.lstsq(joint - joint.mean(axis=0), level - level.mean())[0]
-    turn = np.linalg.svd(direction[:, None])[0]
-    return [own @ turn * np.sign(turn[:, 0] @ direction) for own in embeddings]
+    turn = turn_towards(joint, level)
+    return [own @ turn for own in embeddings]
 
 
 def coordinates(

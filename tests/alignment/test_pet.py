@@ -9,7 +9,7 @@ from distalign.alignment.pictures import axes_of
 from distalign.alignment.placement import refined
 from distalign.phantoms import pet_mr
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|mostly noise)")
 
 
 @pytest.fixture(scope="module")

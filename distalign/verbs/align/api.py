@@ -151,6 +151,9 @@ def align(
     raise_if_all_failed(outcomes)
     warn_of({name: one for name, one in outcomes.items() if one.status != "error"})
     done = {name: one.value for name, one in outcomes.items() if one.status != "error"}
+    for name, own in done.items():
+        for note in own.get("notes", ()):
+            warnings.warn(f"{name}: {note}", stacklevel=3)
     quality, first = [own["quality"] for own in done.values()], next(iter(done.values()))
     return Alignment(
         list(done),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from distalign.alignment.agreement import Side
-from distalign.alignment.inhaling import Inhaling, inhaling_of
+from distalign.alignment.inhaling import inhaling_of
 from distalign.alignment.scores import Scores, scores_of
 from distalign.alignment.shape import Shape, shape_of
 from distalign.engine.outcome import Outcome
@@ -25,7 +25,6 @@ class Described:
 
     shape: Shape
     side: Side
-    inhaling: Inhaling | None = None
     volunteer: Volunteer | None = None
 
 
@@ -45,7 +44,9 @@ def describe_dataset(
 
         steps = voxel_steps(file)
     scores = scores_of(samples)
-    found = Described(shape, Side(scores, seconds), inhaling_of(samples, scores, steps))
+    found = Described(
+        shape, Side(scores, shape.noise, seconds, inhaling_of(samples, scores, steps))
+    )
     return Outcome("done", "", value=found)
 
 
@@ -53,5 +54,6 @@ def describe_volunteer(load: Callable[[], Any], settings: AlignSettings) -> Outc
     """An outcome whose value is `Described`."""
     volunteer = volunteer_of(load())
     state = volunteer.breaths.state
-    found = Described(shape_of(state, settings), Side(Scores(state, ())), volunteer=volunteer)
+    shape = shape_of(state, settings)
+    found = Described(shape, Side(Scores(state, ()), shape.noise), volunteer)
     return Outcome("done", "", value=found)

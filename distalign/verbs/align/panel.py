@@ -6,6 +6,7 @@ from typing import Any
 
 import xarray as xr
 
+from distalign.alignment.inhaling import UNKNOWN
 from distalign.manifold.sampling import evenly_spaced
 from distalign.reporting.page import Panel
 from distalign.reporting.sprites import numbers
@@ -18,7 +19,7 @@ def _data(result: xr.Dataset) -> dict[str, Any]:
     shown = evenly_spaced(result.sizes["sample"], _MOST_POINTS)
     attributes = result.attrs  # those of an earlier release have no figures and no sign
     return {
-        "notes": [attributes["sign"]] if "sign" in attributes else [],
+        "notes": [*attributes.get("notes", ()), attributes.get("sign", UNKNOWN)],
         "quality": attributes["quality"],
         "inhaling": attributes.get("rises_on_inhaling", False),
         "seconds": numbers(result["time"].values[shown], 3) if "time" in result else None,

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from distalign.alignment import links, volunteers
 from distalign.alignment.agreement import (
     Agreement,
@@ -15,7 +13,7 @@ from distalign.alignment.agreement import (
     found_agreement,
     given_agreement,
 )
-from distalign.alignment.inhaling import signal_sign
+from distalign.alignment.inhaling import UNKNOWN, rising_on_inhaling
 from distalign.alignment.joint import Joint, check_linked, joint_embedding
 from distalign.alignment.verdicts import Judgement, findings_of, judged, swayed
 from distalign.engine.graph import Graph
@@ -96,15 +94,13 @@ def _solve(
     joint = joint_embedding(shapes, [link for link, _ in tested], settings, outvoted)
     if settings.weights:
         judgements = swayed(judgements, names)
-    sign, words = signal_sign(
-        [None if n in outvoted else one.inhaling for n, one in enumerate(described)],
-        [one.side.scores.state for one in described],
-        [own[:, 0] for own in joint.embeddings],
+    embeddings, words = rising_on_inhaling(
+        joint.embeddings,
+        [None if n in outvoted else one.side.inhaling for n, one in enumerate(described)],
+        [one.side.scores for one in described],
         names,
     )
-    flip = np.r_[sign or 1, np.ones(settings.components - 1)]
-    joint = replace(joint, embeddings=[own * flip for own in joint.embeddings])
-    return Solution(joint, judgements, bool(sign), words)
+    return Solution(replace(joint, embeddings=embeddings), judgements, words != UNKNOWN, words)
 
 
 def _solve_volunteers(

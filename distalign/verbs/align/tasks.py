@@ -3,8 +3,8 @@ that places its samples."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from distalign.alignment.between import Guide, filled_in
 from distalign.alignment.gates import gate_edges, gates_of
 from distalign.alignment.joint import Joint
 from distalign.alignment.placement import refined
+from distalign.alignment.verdicts import is_noise
 from distalign.engine.faults import failure
 from distalign.engine.graph import Graph
 from distalign.engine.outcome import Outcome, Quiet
@@ -29,15 +30,28 @@ from distalign.verbs.align.solution import solution_graph
 from distalign.verbs.align.volunteer import volunteer_variables
 
 _OUTLINE_POINTS = 200
+_NOISY = "the coordinates of its unpaired samples are mostly noise"
 
 Variables = dict[str, np.ndarray]
+Keeper = Callable[[Variables, dict[str, Any]], Outcome]
+
+
+@dataclass(frozen=True)
+class _Placing:
+    """How a dataset's samples get their final coordinates and their gates."""
+
+    load: Callable[[], np.ndarray] | None  # only if regression is to predict the unpaired ones
+    side: Side
+    guide: Guide | None
+    edges: np.ndarray | None  # of the gates
+    may_move: bool  # whether predictions replace coordinates, or only decide gates
 
 
 def align_all(
     datasets: Datasets,
     pairing: Pairing,
     settings: AlignSettings,
-    keeper: Callable[[str], Callable[[Variables, dict[str, Any]], Outcome]],
+    keeper: Callable[[str], Keeper],
 ) -> dict[str, Outcome]:
     """Each dataset's outcome. Its `keeper` gets its variables and attributes, in a task."""
     names = list(datasets.loaders)
@@ -84,28 +98,27 @@ def align_all(
             return read[name]
         number, volunteer, graph = numbers[name], described[name].volunteer, Graph()
         load, embedding = datasets.loaders[name], joint.embeddings[number]
-        if volunteer:
-            variables = graph.add(volunteer_variables, load, volunteer, embedding, levels, edges)
-        else:
-            variables = graph.add(
-                _variables,
-                load if taught and (estimated or settings.bins) else None,
-                described[name].side,
-                embedding,
-                joint.paired[number],
-                _guide(number, pairing, joint) if estimated else None,
-                edges,
-                estimated,
-            )
         doubts = [*joint.doubts[number], *(volunteer.doubts if volunteer else ())]
+        quality = partial(solution.judgements[number].quality, number, aligned)
         attributes = {
             "weight": float(joint.weights[number]),
             "outline": outline,
             "rises_on_inhaling": solution.rises_on_inhaling,
             "sign": solution.sign,
-            "quality": solution.judgements[number].quality(number, aligned, doubts),
         }
-        graph.add(keeper(name), variables, attributes)
+        if volunteer:
+            variables = graph.add(volunteer_variables, load, volunteer, embedding, levels, edges)
+            graph.add(keeper(name), variables, attributes | {"quality": quality(doubts)})
+            return graph
+        placing = _Placing(
+            load if taught and (estimated or settings.bins) else None,
+            described[name].side,
+            _guide(number, pairing, joint) if estimated else None,
+            edges,
+            estimated,
+        )
+        placed = graph.add(_place, placing, embedding, joint.paired[number])
+        graph.add(_keep, keeper(name), placed, attributes, quality, tuple(doubts), estimated)
         return graph
 
     return run_all({name: partial(job, name) for name in names}, Quiet())
@@ -136,25 +149,36 @@ def _guide(number: int, pairing: Pairing, joint: Joint) -> Guide | None:
     return Guide(pairing.times[best], joint.embeddings[best])
 
 
-def _variables(
-    load: Callable[[], np.ndarray] | None,
-    side: Side,
-    embedding: np.ndarray,
-    paired: np.ndarray,
-    guide: Guide | None,
-    edges: np.ndarray | None,
-    move: bool,
-) -> Variables:
-    """With a way to `load` them, unpaired samples are gated by regression, and may `move` to it."""
-    if guide:
-        embedding, paired = filled_in(side, embedding, paired, guide)
-    signal = embedding[:, 0]
-    if load and not paired.all():
-        better, signal = refined(load(), embedding, paired)
-        embedding = better if move else embedding
+def _place(how: _Placing, embedding: np.ndarray, paired: np.ndarray) -> tuple[Variables, bool]:
+    """A dataset's variables, and whether the places of its unpaired samples are mostly noise."""
+    if how.guide:
+        embedding, paired = filled_in(how.side, embedding, paired, how.guide)
+    signal, moved = embedding[:, 0], False
+    if how.load and not paired.all():
+        better = refined(how.load(), embedding, paired)
+        signal = better.signal
+        if how.may_move:
+            embedding, moved = better.embedding, better.moved
     variables = {"embedding": embedding, "paired": paired}
-    if side.seconds is not None:
-        variables["time"] = side.seconds
-    if edges is not None:
-        variables["gate"] = gates_of(signal, edges)
-    return variables
+    if how.side.seconds is not None:
+        variables["time"] = how.side.seconds
+    if how.edges is not None:
+        variables["gate"] = gates_of(signal, how.edges)
+    return variables, not moved and is_noise(how.side.scores, embedding[:, 0], ~paired)
+
+
+def _keep(
+    keeper: Keeper,
+    placed: tuple[Variables, bool],
+    attributes: dict[str, Any],
+    quality: Callable[[Sequence[str]], dict[str, Any]],
+    doubts: Sequence[str],
+    estimated: bool,
+) -> Outcome:
+    """Given weights ask for Eq. 9 as it is, so its weakness is then a note, and not a doubt."""
+    variables, noisy = placed
+    if noisy and estimated:
+        doubts = [*doubts, f"{_NOISY}; give more pairs"]
+    elif noisy:
+        attributes = attributes | {"notes": [f"With these weights, {_NOISY}; leave them unset."]}
+    return keeper(variables, attributes | {"quality": quality(doubts)})
