@@ -15,6 +15,7 @@ import numpy as np
 from distalign.alignment.held_out import (
     FEWEST_PAIRS,
     MOST_TESTED,
+    NEGLIGIBLE,
     STRETCHES,
     held_out,
     luckiest_error,
@@ -37,8 +38,9 @@ _AS_CLEAR = 0.1  # the difference in noise within which either dataset may be th
 _CERTAIN = 3.5  # standard errors by which pairs must beat chance
 # What another pairing must gain: standard errors, error, and a share of the error. Half a regular
 # breath off, pairs predict almost as well but turn the signal over, so a hint of that is enough.
-_CLEAR_GAIN, _SLIGHT_GAIN = (2.2, 0.02, 0.05), (1.5, 0.01, 0.0)
+_CLEAR_GAIN, _SLIGHT_GAIN = (2.2, 0.02, 0.05), (1.5, NEGLIGIBLE, 0.0)
 _COST_OF_LOST = 0.2  # error that a lag must save besides, times the share of pairs that it drops
+_SMALL = 0.1  # an error that is not worth splitting into noise and excess with care
 _MANY_PAIRS = 50  # with fewer, luck has a large part in any correlation
 _RELATED = 0.3  # a correlation of two datasets' states that has a sure sign
 _WORST_LAGGED = 0.8  # the best of hundreds of lags comes near this by chance
@@ -136,23 +138,28 @@ def given_agreement(link: Links, first: Side, second: Side) -> Agreement:
     if min(len(np.unique(own)) for own in (link.rows, link.cols)) < FEWEST_PAIRS:
         return Agreement(datasets, count)
     sides, rows = (first, second), _in_order(link, first, second)
-    trials = [
-        _Trial.of((datasets[1 - k], datasets[k]), (sides[1 - k], sides[k]), (rows[1 - k], rows[k]))
-        for k in (0, 1)
-        if sides[k].noise <= sides[1 - k].noise + _AS_CLEAR
-    ]
+    trials = []
+    for k in (0, 1):
+        if sides[k].noise <= sides[1 - k].noise + _AS_CLEAR:
+            numbers = datasets[1 - k], datasets[k]
+            trials.append(_Trial.of(numbers, (sides[1 - k], sides[k]), (rows[1 - k], rows[k])))
+            if trials[-1].error < NEGLIGIBLE:
+                break
     nearest = min(trials, key=lambda one: one.error)
     trial = min(nearest, _at_the_same_instants(nearest), key=lambda one: one.error)
     result = Agreement(datasets, count, trial.error, _beats_chance(trial))
     if result.certain:
-        result = replace(result, excess=_excess(trial))
+        result = replace(result, excess=_excess(trial), opposed=_opposed(trial))
+    if trial.error < NEGLIGIBLE:
+        return result
     lag, saved = max((_better_lag(one) for one in trials), key=lambda found: found[1])
-    backwards = nearest.repaired(0, len(nearest.sides[0].scores.whole) - 1 - nearest.rows[0])
-    if _saving(nearest, backwards, np.ones(len(nearest.state), bool), _CLEAR_GAIN) > saved:
-        return replace(result, error_reversed=backwards.error)
-    if lag and lag.error < trial.error - _SLIGHT_GAIN[1]:
+    if trial.error > _SMALL:
+        backwards = nearest.repaired(0, len(nearest.sides[0].scores.whole) - 1 - nearest.rows[0])
+        if _saving(nearest, backwards, np.ones(len(nearest.state), bool), _CLEAR_GAIN) > saved:
+            return replace(result, error_reversed=backwards.error)
+    if lag and lag.error < trial.error - NEGLIGIBLE:
         return replace(result, lag=lag)
-    if not result.certain:
+    if not result.certain and trial.error > _WORST_LAGGED:
         return result
     strays = strays_of(trial.state, trial.prediction)
     misfit = _misfit(trial, strays.run) if strays.run else None
@@ -160,7 +167,7 @@ def given_agreement(link: Links, first: Side, second: Side) -> Agreement:
         misfit = (
             None  # a slow state's held-out stretch is missed as a whole, which looks like a slip
         )
-    return replace(result, strays=strays.share, misfit=misfit, opposed=_opposed(trial))
+    return replace(result, strays=strays.share, misfit=misfit)
 
 
 def found_agreement(link: Links, first: Side, second: Side) -> Agreement:
@@ -248,7 +255,7 @@ def _excess(trial: _Trial) -> float:
     """
     own, reference = (side.scores for side in trial.sides)
     shared = 1 - trial.error
-    if len(trial.state) < _MANY_PAIRS:
+    if len(trial.state) < _MANY_PAIRS or trial.error < _SMALL:
         shared /= max(own.reliability, 1e-9)
     elif own.halves:
         first, second = (held_out(half[trial.rows[0]], trial.state) for half in own.halves)

@@ -21,6 +21,7 @@ MOST_TESTED = 20_000  # pairs; more would tell nothing more
 _PENALTIES = np.array([1e-5, 1e-3, 0.03, 0.3, 3.0])  # of the features' mean sum of squares
 _LANDMARKS, _MOST_CANDIDATES = 40, 2000
 _SHARPNESSES = (1.0, 8.0)  # of the Gaussian kernels, in inverse mean squared distances
+NEGLIGIBLE = 0.01  # an error so low that nothing is gained by searching on
 _SHUFFLES = 500
 _CLEARLY = 0.9  # the share of a simpler kernel's error that another must get below
 
@@ -34,6 +35,8 @@ def held_out(scores: np.ndarray, target: np.ndarray) -> np.ndarray:
         errors = ((found - wanted) ** 2).sum(axis=(1, 2))
         if errors.min() < _CLEARLY * least:
             best, least = found[errors.argmin()], errors.min()
+        if least < NEGLIGIBLE * len(wanted) * wanted.var(axis=0).sum():
+            break
     return best.reshape(target.shape)
 
 

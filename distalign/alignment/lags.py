@@ -13,6 +13,7 @@ from distalign.alignment.timing import step_of
 
 _LEAST_OVERLAP = 1 / 3  # of the pairs, that a lag must keep
 _MOST_TICKS = 2**20  # of a grid in time; a sparser dataset is shifted by its sample numbers
+_MARGIN = 0.02  # of the variance: a lag that explains less by this is not worth a full fit
 _FEATURES = 16  # of each kernel, the leading ones
 
 
@@ -45,16 +46,17 @@ def likely_shifts(
     count = summed(np.ones(len(present)), spectrum(None))
     allowed = count > _LEAST_OVERLAP * len(rows)
     count = np.maximum(count, 1)
-    wanted, steps = spectrum((other - other.mean()) / (other.std() or 1)), set()
+    wanted = spectrum((other - other.mean()) / (other.std() or 1))
+    steps: set[int] = set()
     for features in islice(feature_sets(scores), 2):
         whitened = _whitened(features)
         power = sum(summed(own[sample_at], wanted) ** 2 for own in whitened.T)
         explained = (power / count - whitened.shape[1]) / count  # less what chance explains
         # Of the lags that fit a regular breath about equally, the one that keeps most pairs leads.
         merit = np.where(allowed, explained * (count / len(rows)) ** 0.25, -np.inf)
-        steps.add(int(lags[merit.argmax()]))
-    # Hysteresis lets a regression make up for a small lag, so the peak may be broad and flat.
-    steps |= {-1, 1}
+        # Hysteresis lets a regression make up for a small lag, so the peak may be broad and flat.
+        near = (int(lags[merit.argmax()]), -1, 1)
+        steps.update(step for step in near if explained[step] > explained[0] - _MARGIN)
     shifts = []
     for step in sorted(steps - {0}):
         inside = (ticks + step >= 0) & (ticks + step < len(sample_at))

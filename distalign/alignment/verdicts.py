@@ -133,14 +133,14 @@ def findings_of(test: Agreement, number: int, names: Sequence[str]) -> list[Find
         ]
     if useless:
         return [(FAILED, f"{pairs} fit no better than random ones ({figure}); {_ADVICE}")]
-    if not test.certain:
-        return [(verdict, f"{pairs} may fit only by chance ({figure}); check them, or give more")]
     if test.opposed:
         told = f"by their pictures, it inhales as {other} exhales"
         return [(DOUBTFUL, f"{told}; the pairs may be half a breath off, or an orientation wrong")]
     faults = _partial_faults(test, number)
     if faults:
         return [(verdict, f"{pairs} are partly wrong ({figure}): {', and '.join(faults)}")]
+    if not test.certain:
+        return [(verdict, f"{pairs} may fit only by chance ({figure}); check them, or give more")]
     if test.excess > MOST_EXCESS:
         why = f"{test.excess:.2f} is not explained by noise, unless the values were smoothed"
         return [(DOUBTFUL, f"{pairs} may be partly wrong ({figure}): an error of {why}")]

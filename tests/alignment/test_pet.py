@@ -69,5 +69,17 @@ def test_saturation_is_undone_and_paired_samples_stay():
     np.testing.assert_array_equal(better[paired], saturated[paired])
 
 
+@pytest.mark.parametrize("weights", [None, [10, 1]])
+def test_paired_and_unpaired_sinograms_are_gated_on_one_scale(weights):
+    scan = pet_mr(250, 150, counts=5000, seed=11)
+    result = distalign.align([scan.mr, scan.pet], times=scan.times, bins=4, weights=weights)
+    gate, paired = result.gates[1], result.paired[1]
+    depths = [[scan.depth[own & (gate == k)].mean() for k in range(4)] for own in (paired, ~paired)]
+    assert (np.diff(depths) < 0).all()
+    np.testing.assert_allclose(*depths, atol=1.5)  # mm, of breaths of 15
+    np.testing.assert_allclose(np.bincount(gate[paired]) / 250, 0.25, atol=0.02)
+    np.testing.assert_allclose(np.bincount(gate[~paired]) / 150, 0.25, atol=0.08)
+
+
 def test_with_weak_links_the_correlation_rises_with_the_mr_weight(found):
     assert found["MR weight 100, mu 0.01"] > found["MR weight 1, mu 0.01"] + 0.1

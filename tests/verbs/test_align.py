@@ -1,6 +1,8 @@
 import csv
+import json
 
 import dask.array
+import nibabel as nib
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,7 +11,11 @@ from scipy.stats import spearmanr
 import distalign
 from benchmarks.volunteers import volunteer
 from distalign.cluster.connect import local_cluster
+from distalign.cluster.form import read
+from distalign.cluster.roots import Roots
+from distalign.data.geometry import LPS_TO_RAS
 from distalign.errors import DataError
+from distalign.phantoms import pet_mr
 from distalign.verbs.align import plan, tasks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
@@ -81,6 +87,77 @@ def test_wrong_use(cli, files, tmp_path, options, message):
     assert (status, message in err) == (2, True)
 
 
+def save_clock(path, seconds):
+    start = np.datetime64("2019-07-23T23:59:41.000")
+    stamps = start + np.rint(1000 * seconds).astype("m8[ms]")
+    path.write_text("\n".join(["AcquisitionTime", *map(str, stamps)]))
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return pet_mr(120, 30, counts=20_000, seed=4, dwell_at_inhale=True)
+
+
+@pytest.fixture
+def timed(scan, tmp_path):
+    """A command that pairs an MR in NIfTI with a PET by their clocks."""
+    # With its contrast inverted, only the affine can tell which way is inhaling.
+    nib.save(
+        nib.Nifti1Image(-scan.mr.T.astype("f4"), LPS_TO_RAS @ scan.affine), tmp_path / "mr.nii"
+    )
+    np.save(tmp_path / "pet.npy", scan.pet)
+    for name, seconds in zip(("mr", "pet"), scan.times, strict=True):
+        save_clock(tmp_path / f"{name}-clock.csv", seconds)
+    return "align mr.nii pet.npy --times mr-clock.csv pet-clock.csv --bins 4"
+
+
+def test_times_give_gates_and_a_wrong_clock_is_noticed_on_resuming(
+    run, timed, scan, page, tmp_path
+):
+    status, said = run(f"{timed} -o out.zarr")
+    assert (status, "in mr, the organs then move towards the feet" in said) == (0, True)
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))[120:]
+    assert [int(row["sample"]) for row in rows if row["paired"] == "0"] == scan.gap.tolist()
+    np.testing.assert_allclose([float(row["time_s"]) for row in rows], 0.64 * np.arange(150))
+    assert spearmanr([int(row["gate"]) for row in rows], scan.depth)[0] < -0.85
+    records = "".join(path.read_text() for path in tmp_path.glob("out.zarr/**/zarr.json"))
+    assert not any(word in records for word in ("2019", "23:59", "-clock", tmp_path.name))
+    assert run(f"{timed} -o out.zarr")[1].count("earlier run") == 2
+
+    save_clock(tmp_path / "pet-clock.csv", scan.times[1] + 1.9)
+    status, said = run(f"{timed} -o out.zarr")
+    assert (status, "at a lag of +3 samples (+1.9 s)" in said) == (1, True)
+    quality = json.loads((tmp_path / "out.zarr/pet/zarr.json").read_text())["attributes"]["quality"]
+    assert (quality["verdict"], quality["lag_samples"], quality["lag_s"]) == ("failed", 3, 1.9)
+    page.goto((tmp_path / "out.html").as_uri())
+    assert {"Held-out error", "Gates"} < set(page.locator("h3").all_inner_texts())
+    assert "-1.9 s" in page.locator(".figures").inner_text()
+
+
+def test_times_that_cannot_be_used(run, timed, scan, tmp_path):
+    before = (tmp_path / "pet-clock.csv").read_bytes()
+    for line, message in [
+        (f"{timed} -o pet-clock.zarr", "would change its input"),
+        (f"{timed} -o out.zarr --pairs paired", "not both"),
+        ("align mr.nii pet.npy -o out.zarr --times mr-clock.csv", "times for 1 of 2"),
+    ]:
+        status, said = run(line)
+        assert (status, message in said) == (2, True)
+    assert (tmp_path / "pet-clock.csv").read_bytes() == before
+    save_clock(tmp_path / "pet-clock.csv", scan.times[1][1:])
+    assert "150 samples but 149 times" in run(f"{timed} -o out.zarr")[1]
+    save_clock(tmp_path / "pet-clock.csv", scan.times[1] + 600)
+    status, said = run(f"{timed} -o out.zarr")
+    assert (status, "do not overlap" in said, "600 s later" in said) == (2, True, True)
+
+
+def test_the_jobs_page_takes_times(timed, tmp_path):
+    fields = {"command": "align", "input": "mr.nii\npet.npy", "output": "out.zarr", "set.bins": "4"}
+    roots = Roots.of([str(tmp_path)], tmp_path.with_name("records"))
+    order = read(fields | {"set.times": "mr-clock.csv pet-clock.csv"}, roots)
+    assert order.values["times"] == [str(tmp_path / f"{one}-clock.csv") for one in ("mr", "pet")]
+
+
 def test_volunteers_share_one_rising_coordinate(cli, tmp_path):
     phantoms = {f"v{seed}": volunteer(seed) for seed in range(5)}
     subjects = {name: one.dataset for name, one in phantoms.items()}
@@ -114,6 +191,15 @@ def three():
 
 def test_a_volunteers_own_doubts_are_handed_back(three):
     assert "it coughed" in distalign.align(three).doubts[2]
+
+
+def test_a_volunteer_whose_state_is_noise_is_blamed(three):
+    state = three["v1"]["state"]
+    noise = state.copy(data=np.random.default_rng(0).normal(size=state.shape))
+    result = distalign.align(three | {"v1": three["v1"].assign(state=noise)}, bins=3)
+    assert result.verdicts == ["good", "failed", "doubtful"]
+    assert result.held_out_errors[0] < 0.05 < 0.9 < result.held_out_errors[1]
+    assert spearmanr(result.gates[0], result.embeddings[0][:, 0])[0] < -0.9
 
 
 def test_weights_and_doubts_stay_with_their_names_when_one_fails_late(three, monkeypatch):

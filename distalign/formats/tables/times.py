@@ -67,11 +67,12 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
 
 
 def _time_column(columns: list[Column]) -> Column:
-    """The only column, or else the only one that can be the time."""
+    """The only column that is called a time, or else the only one that does not just count."""
     rising = [one for one in columns if one.clock or sample_times.rises(one.values)]
-    named = [one for one in rising if one.is_time]
+    named = [one for one in (rising if columns[1:] else columns) if one.is_time]
     uncounted = [one for one in rising if (np.diff(one.values) != 1).any()]
-    for choice in (columns, named, [] if named else uncounted):
+    unnamed = [one for one in columns if not one.name and len(columns) == 1]
+    for choice in (named, [] if named else uncounted, unnamed):
         if len(choice) == 1:
             return choice[0]
     raise DataError(
