@@ -197,7 +197,8 @@ def another_subject(case: Case, random: Random) -> Case:
 def another_shape(case: Case, random: Random) -> Case:
     """A skewed loop, sheet or cloud in place of a curve."""
     skewed = random.beta(1, 2.5, (len(case.datasets[-1]), 5))
-    angle = 2 * np.pi * skewed[:, 0]
+    even = (np.arange(len(skewed)) + 0.5) / len(skewed)
+    angle = 2 * np.pi * (0.3 * even + 0.7 * even**3)  # with a gap in it, a loop would be a curve
     shapes = [np.c_[np.cos(angle), np.sin(angle)], skewed[:, :2], skewed]
     points = shapes[random.integers(len(shapes))]
     return _with_last(case, points @ np.linalg.qr(random.normal(size=(32, points.shape[1])))[0].T)

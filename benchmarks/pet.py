@@ -18,6 +18,7 @@ SEEDS = range(100, 104)
 COUNTS = (2500, 5000)
 WEIGHTS = (1, 10, 100)
 WEAK_MU = 0.01
+GATES = 5
 
 
 def correlations(scan: PetMr) -> dict[str, float]:
@@ -42,6 +43,17 @@ def correlations(scan: PetMr) -> dict[str, float]:
     }
 
 
+def gating(scan: PetMr) -> dict[str, float]:
+    """The mean true depth in each gate, of the sinograms that have an MR and of the others."""
+    found = distalign.align([scan.mr, scan.pet], times=scan.times, bins=GATES)
+    assert found.gates
+    return {
+        f"{kind} {gate}": scan.depth[own & (found.gates[1] == gate)].mean()
+        for kind, own in (("paired", found.paired[1]), ("unpaired", ~found.paired[1]))
+        for gate in range(GATES)
+    }
+
+
 def main() -> None:
     warnings.simplefilter("ignore")  # weak links make some of the runs doubtful
     rows: dict[str, dict[str, str]] = {}
@@ -52,6 +64,15 @@ def main() -> None:
             cell = f"{np.mean(r):.3f} ({min(r):.3f} to {max(r):.3f})"
             rows.setdefault(name, {"method": name})[f"{counts} counts"] = cell
     show(list(rows.values()))
+    depths = []
+    for counts in COUNTS:
+        found = [gating(pet_mr(counts=counts, seed=seed)) for seed in SEEDS]
+        for kind in ("paired", "unpaired"):
+            means = {
+                f"gate {k}": np.mean([one[f"{kind} {k}"] for one in found]) for k in range(GATES)
+            }
+            depths.append({"counts": counts, "sinograms": kind, **means})
+    show(depths, digits=1)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.alignment.agreement import Side
 from distalign.alignment.held_out import held_out_error
 from distalign.alignment.timing import covered, interpolated, nearest_in_time, step_of
+from distalign.alignment.trial import Side
 
 _SIMULTANEOUS = 0.05  # of a step, within which interpolation would change nothing
 

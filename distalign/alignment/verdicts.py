@@ -10,11 +10,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from distalign.alignment.agreement import MOST_EXCESS, Agreement, Lag
+from distalign.alignment.agreement import Agreement
 from distalign.alignment.held_out import FEWEST_PAIRS, held_out_error
+from distalign.alignment.rivals import Lag
 from distalign.alignment.scores import Scores
+from distalign.alignment.trial import MOST_EXCESS
 from distalign.data.verdicts import DOUBTFUL, FAILED, GOOD, VERDICTS, Finding
 
+# Empirical, from development on phantoms, cines and COIL-20.
 # Errors are shares of chance's. An error of e is a correlation of sqrt(1 - e).
 _AS_CHANCE, _TOO_NOISY = 0.9, 0.75
 _MOSTLY_WRONG = 0.5  # an excess error: what a third of the pairs at random would give
@@ -22,7 +25,7 @@ _MOST_STRAYS, _LEAST_RUN = 0.05, 0.02  # shares of the pairs
 # Found pairs were fitted to the data, so far less is forgiven them.
 _FOUND_AS_CHANCE, _FOUND_TOO_NOISY, _MOST_FOUND_EXCESS, _MOST_TORN = 0.7, 0.5, 0.2, 0.01
 _LEAST_SHARE_OF_EXPECTED, _MARGIN = 0.6, 0.1  # of what two datasets' other links let one expect
-_FEWEST_UNPAIRED = 20  # to judge their places by
+_FEWEST_UNPAIRED, _MOSTLY_NOISE = 20, 0.5  # to judge their places by; the error of those places
 _ADVICE = "they are wrong, or one dataset is all but noise"
 
 
@@ -107,7 +110,7 @@ def is_noise(scores: Scores, signal: np.ndarray, unpaired: np.ndarray) -> bool:
     if unpaired.sum() < _FEWEST_UNPAIRED:
         return False
     some = np.random.default_rng(0).permutation(np.flatnonzero(unpaired))
-    return (held_out_error(scores.whole[some], signal[some]) or 0) > _MOSTLY_WRONG
+    return (held_out_error(scores.whole[some], signal[some]) or 0) > _MOSTLY_NOISE
 
 
 def findings_of(test: Agreement, number: int, names: Sequence[str]) -> list[Finding]:

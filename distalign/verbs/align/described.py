@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from distalign.alignment.agreement import Side
 from distalign.alignment.inhaling import inhaling_of
 from distalign.alignment.scores import Scores, scores_of
 from distalign.alignment.shape import Shape, shape_of
+from distalign.alignment.trial import Side
 from distalign.engine.outcome import Outcome
 from distalign.errors import UsageError
 from distalign.verbs.align.settings import AlignSettings

@@ -56,7 +56,7 @@ function panel({ weight, samples, unpaired, number, seconds, points, paired, oth
       ["held-out error; chance is 1", shown(quality.held_out_error, 2)],
       ["lag in samples", signed(quality.lag_samples, "")], ["lag in time", signed(quality.lag_s, " s")]]),
     element("div", "cards",
-      card("full", "Signal", `The first component, ${inhaling ? "which rises on inhaling" : "whose sign is unknown"}. Amber samples had no pair, as in a gap in the MR.`, signal),
+      card("full", "Signal", `The first component, ${inhaling ? "which rises on inhaling if the pairs hold" : "whose sign is unknown"}. Amber samples had no pair, as in a gap in the MR.`, signal),
       errorsCard(quality),
       gatesCard(gates, inhaling),
       card("full", "Common space", "Grey is a sample of all the datasets. This one should lie over it.", space)),

@@ -6,15 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from distalign.alignment import links, volunteers
-from distalign.alignment.agreement import (
-    Agreement,
-    Side,
-    cohort_agreement,
-    found_agreement,
-    given_agreement,
-)
+from distalign.alignment.agreement import Agreement, given_agreement
+from distalign.alignment.found import cohort_agreement, found_agreement
 from distalign.alignment.inhaling import UNKNOWN, rising_on_inhaling
 from distalign.alignment.joint import Joint, check_linked, joint_embedding
+from distalign.alignment.trial import Side
 from distalign.alignment.verdicts import Judgement, findings_of, judged, swayed
 from distalign.engine.graph import Graph
 from distalign.manifold.matching import Links

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from distalign.alignment import volunteers
-from distalign.alignment.agreement import Side
 from distalign.alignment.between import Guide, filled_in
 from distalign.alignment.gates import gate_edges, gates_of
 from distalign.alignment.joint import Joint
 from distalign.alignment.placement import refined
+from distalign.alignment.trial import Side
 from distalign.alignment.verdicts import is_noise
 from distalign.engine.faults import failure
 from distalign.engine.graph import Graph
@@ -88,10 +88,8 @@ def align_all(
     linked = every[np.concatenate(joint.paired), 0]
     edges = gate_edges(linked, settings.bins) if settings.bins else None
     # The paper's method is what given weights ask for. Only pairs that were given can teach.
-    taught, estimated = (
-        pairing.pairs is not None or settings.pairs == "paired",
-        not settings.weights,
-    )
+    taught = pairing.pairs is not None or settings.pairs == "paired"
+    estimated = not settings.weights
 
     def job(name: str) -> Graph | Outcome:
         if name not in described:
