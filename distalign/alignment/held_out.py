@@ -14,7 +14,7 @@ from distalign.alignment.ridge import unexplained
 from distalign.manifold.sampling import evenly_spaced
 from distalign.motion.registration import farthest_point_sample
 
-STRETCHES = 12
+STRETCHES = 24  # with half as many, a state that passes only once leaves too wide a hole to bridge
 FEWEST_PAIRS = 8  # with fewer, some shuffle of them always predicts as well
 MOST_TESTED = 20_000  # pairs; more would tell nothing more
 # Empirical, from development on phantoms, cines and COIL-20.

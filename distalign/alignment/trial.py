@@ -26,6 +26,7 @@ MOST_EXCESS = 0.3  # a correlation of 0.84 without noise, or a sixth of the pair
 SMALL = 0.1  # an error that is not worth splitting into noise and excess with care
 NEAR_CHANCE = 0.8  # an error that the best of hundreds of lags comes near by luck
 _CERTAIN = 3.5  # standard errors by which pairs must beat chance
+_LEAST_INDEPENDENT = 12  # pairs; or else no state that passes only once could beat chance
 _MANY_PAIRS = 50  # with fewer, luck has a large part in any correlation
 
 
@@ -85,12 +86,12 @@ def at_the_same_instants(trial: Trial) -> Trial:
 
 
 def beats_chance(trial: Trial) -> bool:
-    """Fisher's z test, with Bartlett's count of independent pairs, but one for each stretch."""
+    """Fisher's z test, with Bartlett's count of independent pairs."""
     count = len(trial.state)
     series = standardised(np.c_[trial.state, trial.prediction])
     memory = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * count, axis=0)) ** 2, axis=0) / count
-    lasts = 1 + 2 * memory[1 : count // STRETCHES + 1].prod(axis=1).sum()
-    independent = max(count / max(lasts, 1), min(count, STRETCHES))
+    lasts = 1 + 2 * memory[1 : count // _LEAST_INDEPENDENT + 1].prod(axis=1).sum()
+    independent = max(count / max(lasts, 1), min(count, _LEAST_INDEPENDENT))
     alike = np.sqrt(np.clip(1 - trial.error, 0, 1 - 1e-12))
     if np.arctanh(alike) * np.sqrt(independent - 3) < _CERTAIN:
         return False
