@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
+import xarray as xr
 
 from distalign.errors import UsageError
 from distalign.formats.tables.times import times_on_one_clock
@@ -18,6 +19,10 @@ FILES = {
     "german": ["Nr;Zeit [s]", *(f"{n};{one}".replace(".", ",") for n, one in enumerate(SECONDS))],
     "dates": [one.isoformat(" ", "milliseconds") for one in MOMENTS],
     "dicom": ["AcquisitionTime", *(one.strftime("%H%M%S.%f") for one in MOMENTS)],
+    "dicom with dates": [one.strftime("%Y%m%d%H%M%S.%f") for one in MOMENTS],
+    "one row": [",".join(map(str, SECONDS))],
+    "pandas without index": [0, *SECONDS],
+    "decimal commas": ["Zeit", *(f"{one:.2f}".replace(".", ",") for one in SECONDS)],
     "epoch": ["timestamp", *(f"{1.6e9 + one:.2f}" for one in SECONDS)],
 }
 
@@ -35,7 +40,14 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("form", FILES)
 def test_files(read, form):
-    np.testing.assert_allclose(read(FILES[form])[0], SECONDS, atol=1e-5)
+    rounding = 4e-3 if form == "dicom with dates" else 1e-5  # of 14 digits and a fraction
+    np.testing.assert_allclose(read(FILES[form])[0], SECONDS, atol=rounding)
+
+
+def test_a_minute_may_end_in_a_pause(read):
+    moments = [one - timedelta(hours=2, seconds=20) for one in MOMENTS]
+    found = read([one.strftime("%H%M%S.%f") for one in moments])[0]
+    np.testing.assert_allclose(found, SECONDS, atol=1e-5)
 
 
 def test_a_dataset_may_start_after_midnight_and_in_another_form(read):
@@ -48,6 +60,8 @@ def test_arrays(tmp_path):
     stamps = np.array(MOMENTS, "M8[ms]")
     for same_clock in (
         [SECONDS.tolist(), SECONDS[:, None], tmp_path / "t.npy", stamps - stamps[0]],
+        [SECONDS.astype(object), xr.DataArray(1000 * SECONDS, attrs={"units": "ms"})],
+        [FILES["dicom"][1:], np.array(FILES["dicom"][1:], float), FILES["dates"]],
         [MOMENTS, stamps, stamps.astype("M8[ns]")],
         [[one.time() for one in MOMENTS], FILES["dates"]],
     ):
@@ -63,6 +77,7 @@ def test_arrays(tmp_path):
         ([one.strftime("%H:%M:%S") for one in MOMENTS], "more digits"),
         ([*SECONDS[:9], "n/a", *SECONDS[10:]], "sample 9 has no time"),
         (["start time,end time", *(f"{one},{one + 0.64}" for one in SECONDS)], "which column"),
+        ([f"{2 * one:.2f}".replace(".", ",") for one in SECONDS], "decimal comma"),
         (["volume", *range(30)], "which column"),
     ],
 )

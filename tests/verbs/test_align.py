@@ -146,6 +146,10 @@ def test_times_that_cannot_be_used(run, timed, scan, tmp_path):
     assert (tmp_path / "pet-clock.csv").read_bytes() == before
     save_clock(tmp_path / "pet-clock.csv", scan.times[1][1:])
     assert "150 samples but 149 times" in run(f"{timed} -o out.zarr")[1]
+    np.savetxt(tmp_path / "pet-clock.csv", scan.times[1] + 1, header="0", comments="")
+    np.savetxt(tmp_path / "s.txt", scan.times[0] + 1)
+    said = run("align mr.nii pet.npy -o out.zarr --times s.txt pet-clock.csv")[1]
+    assert "no heading that is a number" in said
     save_clock(tmp_path / "pet-clock.csv", scan.times[1] + 600)
     status, said = run(f"{timed} -o out.zarr")
     assert (status, "do not overlap" in said, "600 s later" in said) == (2, True, True)

@@ -60,14 +60,17 @@ class Column:
         return any(map(form.fullmatch, self.words))
 
 
-def read_columns(path: Path) -> list[Column]:
-    """The columns that hold numbers or clock times. The last rows show which those are."""
+def read_columns(path: Path, *, of_times: bool = False) -> list[Column]:
+    """The columns that hold numbers or clock times. The last rows show which those are.
+
+    A file `of_times` needs no signal, so there a rising `3,84` may well be one number.
+    """
     lines = _lines(path)
     filled = [n for n, line in enumerate(lines) if not _NO_CELLS.fullmatch(line)]
     content = [n for n in filled if not NO_CONTENT.match(lines[n])]
     last = content[-LINES_SAMPLED:]
     delimiter = delimiter_of([_SPACED_CLOCK.sub("0", lines[n]) for n in last])
-    if delimiter == "," and _is_one_decimal_column(path, [lines[n] for n in content]):
+    if delimiter == "," and _is_one_decimal_column(path, [lines[n] for n in content], of_times):
         delimiter = ";"
 
     def cells(n: int) -> list[str]:
@@ -141,7 +144,7 @@ def _header(above: list[list[str]], first: list[str], width: int) -> list[str]:
     return names if len(names) >= width else []
 
 
-def _is_one_decimal_column(path: Path, lines: list[str]) -> bool:
+def _is_one_decimal_column(path: Path, lines: list[str], of_times: bool) -> bool:
     """Whether lines such as `0,51` are one number each, and not two."""
     form = re.compile(r"\s*([-+]?\d+)(,\d+([eE][-+]?\d+)?)?\s*")
     last = [form.fullmatch(line) for line in lines[len(lines) // 2 :][-LINES_SAMPLED:]]
@@ -149,8 +152,8 @@ def _is_one_decimal_column(path: Path, lines: list[str]) -> bool:
         return False
     start = next(n for n, line in enumerate(lines) if form.fullmatch(line))
     whole = np.array([float(one[1]) for one in last if one])
-    if rises(whole) and np.median(np.diff(whole)) > 0:
-        return False  # they are times
+    if not of_times and rises(whole) and np.median(np.diff(whole)) > 0:
+        return False  # they are times, and a signal follows
     if start:
         return "," not in lines[start - 1]
     raise DataError(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from distalign.formats.tables.columns import Column, read_columns
 from distalign.formats.tables.samples import read_samples
 
 _HALF_DAY_S = 12 * 3600  # a clock's turn, as AM and PM are not read
+_DATED = 1900e10, 2200e10  # YYYYMMDDHHMMSS; Unix time is far from it in any unit
 _LONGEST_BARE_STEP = 10  # with no unit, a longer step is more likely in ms than in seconds
 
 
@@ -50,14 +52,16 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
     if path.suffix.lower() == ".npy":
         column = Column(1, "", _vector(read_samples(path)).astype(float), False)
     else:
-        columns = read_columns(path)
+        columns = read_columns(path, of_times=True)
         with naming(path):
             column = _time_column(columns)
-    values = _checked(sample_times.unwrapped(column.values)) if column.clock else column.values
+    values = column.values
     if column.clock:
-        return values, True
+        return sample_times.unwrapped(values), True
+    if not column.name and values[:2].tolist() == [0, 0]:  # pandas heads an unnamed column 0
+        values = values[1:]
     if column.unit_s in (None, 1) and (clock := _from_dicom_times(values)) is not None:
-        return sample_times.unwrapped(clock), True
+        return clock, True
     if not column.unit_s and (step := np.median(np.diff(_checked(values)))) > _LONGEST_BARE_STEP:
         raise DataError(
             f"{path} has steps of {step:.4g} and no unit; save it as text, with the heading "
@@ -68,6 +72,8 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
 
 def _time_column(columns: list[Column]) -> Column:
     """The only column that is called a time, or else the only one that does not just count."""
+    if len(columns) == columns[-1].number > 2 and len(columns[0].values) == 1:  # MATLAB's row
+        return Column(1, "", np.concatenate([one.values for one in columns]), columns[0].clock)
     rising = [one for one in columns if one.clock or sample_times.rises(one.values)]
     named = [one for one in (rising if columns[1:] else columns) if one.is_time]
     uncounted = [one for one in rising if (np.diff(one.values) != 1).any()]
@@ -82,14 +88,20 @@ def _time_column(columns: list[Column]) -> Column:
 
 
 def _from_dicom_times(values: np.ndarray) -> np.ndarray | None:
-    """Seconds from DICOM's HHMMSS.FFFFFF, if the numbers leap by 40 wherever a minute ends."""
+    """Seconds from DICOM's [YYYYMMDD]HHMMSS.FFFFFF, which leaps by 40 wherever a minute ends."""
+    dated = bool(((values > _DATED[0]) & (values < _DATED[1])).all())
+    values = values % 1e6 if dated else values
     hours, minutes, seconds = values // 10_000, values // 100 % 100, values % 100
     turns = np.diff(values // 100) != 0
-    if not (turns.any() and ((values >= 0) & (hours < 24) & (minutes < 60) & (seconds < 60)).all()):
+    if not ((values >= 0) & (hours < 24) & (minutes < 60) & (seconds < 60)).all():
         return None
     clock = 3600 * hours + 60 * minutes + seconds
     steps = np.diff(clock) % (2 * _HALF_DAY_S)
-    return clock if np.median(steps[turns]) < 2 * np.median(steps) and not turns.all() else None
+    # A pause may hide the leap. But seconds that count from 0 are seldom long enough to show hours.
+    leaps = turns.any() and not turns.all()
+    if dated or (leaps and (hours.any() or np.median(steps[turns]) < 2 * np.median(steps))):
+        return sample_times.unwrapped(clock)
+    return None
 
 
 def _converted(given: Any) -> tuple[np.ndarray, bool]:
@@ -97,8 +109,13 @@ def _converted(given: Any) -> tuple[np.ndarray, bool]:
     values = _vector(given)
     if values.dtype.kind in "mM":
         return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s"), False
+    if values.dtype.kind in "OU":
+        with suppress(TypeError, ValueError):  # as pydicom's times are, they may be numbers in text
+            values = values.astype(float)
     if values.dtype.kind in "iuf":
-        return values.astype(float), False
+        unit_s = sample_times.stated_unit([str(getattr(given, "attrs", {}).get("units", ""))])
+        clock = None if unit_s else _from_dicom_times(values.astype(float))
+        return (values * np.float64(unit_s or 1), False) if clock is None else (clock, True)
     if all(isinstance(one, timedelta) for one in values):
         return np.array([one.total_seconds() for one in values]), False
     if all(isinstance(one, datetime) for one in values):

@@ -38,7 +38,10 @@ def describe_dataset(
     samples, steps = load(), None
     shape = shape_of(samples, settings)
     if seconds is not None and len(seconds) != shape.size:
-        raise UsageError(f"it has {shape.size} samples but {len(seconds)} times; give one for each")
+        hint = ", under no heading that is a number" * (len(seconds) == shape.size + 1)
+        raise UsageError(
+            f"it has {shape.size} samples but {len(seconds)} times; give one for each{hint}"
+        )
     if file:
         from distalign.formats.tables.samples import voxel_steps
 
