@@ -90,6 +90,13 @@ def pet_with_weights(random: Random) -> Case:
     return replace(pet(random), weights=[float(random.choice([1, 10, 100])), 1])
 
 
+def pet_with_decay(random: Random) -> Case:
+    """The tracer loses up to 40% of its activity during the scan."""
+    case = pet(random)
+    left = random.uniform(0.6, 1) ** np.linspace(0, 1, len(case.datasets[-1]))
+    return _with_last(case, random.binomial(case.datasets[-1].T, left).T)
+
+
 def sensors(random: Random, count: int = 2) -> Case:
     """Sensors of one breath, each with its own rate, noise and number of channels."""
     breaths = Breaths(Breathing(**_breathing(random)), 200, random)
@@ -194,6 +201,17 @@ def another_subject(case: Case, random: Random) -> Case:
     return _with_last(case, view(breaths.depth(case.times[-1])[:count] / 25, random, 0.1))
 
 
+def under_a_drift(case: Case, random: Random) -> Case:
+    """A wrong clock or another subject, where a drift is the main variation of every dataset."""
+    case = (clock_off, another_subject)[random.integers(2)](case, random)
+    assert case.times
+    datasets = []
+    for samples, seconds in zip(case.datasets, case.times, strict=True):
+        size = random.uniform(3, 10) * samples.std(axis=0) * random.normal(size=samples.shape[1:])
+        datasets.append(samples + np.multiply.outer((seconds - seconds[0]) / np.ptp(seconds), size))
+    return replace(case, datasets=datasets)
+
+
 def another_shape(case: Case, random: Random) -> Case:
     """A skewed loop, sheet or cloud in place of a curve."""
     skewed = random.beta(1, 2.5, (len(case.datasets[-1]), 5))
@@ -218,6 +236,7 @@ IN_TIME: dict[str, Fault] = ANY_PAIRS | {
     "clock drifts": clock_drifts,
     "reversed": reversed_order,
     "another subject": another_subject,
+    "under a drift": under_a_drift,
 }
 
 
@@ -227,6 +246,7 @@ def scenes(data: Path | None) -> dict[str, tuple[Scene, dict[str, Fault]]]:
         "PET-MR": (pet, IN_TIME),
         "PET-MR, 2500 counts": (partial(pet, counts=(2500,)), IN_TIME),
         "PET-MR, slower MR": (pet_with_slower_mr, IN_TIME),
+        "PET-MR, decaying": (pet_with_decay, IN_TIME),
         "PET-MR, weights given": (pet_with_weights, IN_TIME),
         "two sensors": (sensors, IN_TIME),
         "three sensors": (partial(sensors, count=3), IN_TIME),
@@ -259,8 +279,8 @@ def drawn(seed: int, data: Path | None = None) -> tuple[str, str | None, Case]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public scans")
-    parser.add_argument("--first", type=int, default=90_000, help="the first seed")
-    parser.add_argument("--cases", type=int, default=330)
+    parser.add_argument("--first", type=int, default=120_000, help="the first seed")
+    parser.add_argument("--cases", type=int, default=660)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     sound: dict[str, Counter[str]] = {}

@@ -6,14 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distalign.alignment.held_out import (
-    FEWEST_PAIRS,
-    MOST_TESTED,
-    NEGLIGIBLE,
-)
+from distalign.alignment.drift import hides_a_rhythm, without_drift
+from distalign.alignment.held_out import FEWEST_PAIRS, MOST_TESTED, NEGLIGIBLE
 from distalign.alignment.rivals import Lag, better_lag, error_reversed, lag_of
 from distalign.alignment.strays import Run, strays_of
-from distalign.alignment.trend import repeats
+from distalign.alignment.trend import is_rhythm, repeats
 from distalign.alignment.trial import (
     NEAR_CHANCE,
     SMALL,
@@ -68,13 +65,16 @@ def given_agreement(link: Links, first: Side, second: Side) -> Agreement:
     if min(len(np.unique(own)) for own in (link.rows, link.cols)) < FEWEST_PAIRS:
         return Agreement(datasets, count)
     sides, rows = (first, second), _in_order(link, first, second)
+    references = [k for k in (0, 1) if sides[k].noise <= sides[1 - k].noise + _AS_CLEAR]
+    if any(hides_a_rhythm(sides[k]) for k in references):
+        sides = without_drift(first), without_drift(second)
+        references = [k for k in references if is_rhythm(sides[k].scores.state)]
     trials = []
-    for k in (0, 1):
-        if sides[k].noise <= sides[1 - k].noise + _AS_CLEAR:
-            numbers = datasets[1 - k], datasets[k]
-            trials.append(Trial.of(numbers, (sides[1 - k], sides[k]), (rows[1 - k], rows[k])))
-            if trials[-1].error < NEGLIGIBLE:
-                break
+    for k in references:
+        numbers = datasets[1 - k], datasets[k]
+        trials.append(Trial.of(numbers, (sides[1 - k], sides[k]), (rows[1 - k], rows[k])))
+        if trials[-1].error < NEGLIGIBLE:
+            break
     nearest = min(trials, key=lambda one: one.error)
     trial = min(nearest, at_the_same_instants(nearest), key=lambda one: one.error)
     result = Agreement(datasets, count, trial.error, beats_chance(trial))

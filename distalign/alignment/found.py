@@ -5,13 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from distalign.alignment.agreement import Agreement
-from distalign.alignment.held_out import (
-    FEWEST_PAIRS,
-    held_out,
-)
-from distalign.alignment.trial import (
-    Side,
-)
+from distalign.alignment.held_out import FEWEST_PAIRS, held_out
+from distalign.alignment.trial import Side
 from distalign.manifold.matching import Links
 
 _MOST_FOUND = 600  # pairs that are tested: three for each landmark

@@ -7,11 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.alignment.held_out import (
-    NEGLIGIBLE,
-    STRETCHES,
-    stretch_starts,
-)
+from distalign.alignment.held_out import NEGLIGIBLE, STRETCHES, stretch_starts
 from distalign.alignment.lags import likely_shifts
 from distalign.alignment.timing import step_of
 from distalign.alignment.trend import repeats

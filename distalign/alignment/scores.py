@@ -16,7 +16,7 @@ from distalign.manifold.sampling import evenly_spaced
 # Empirical, from development on phantoms, cines and COIL-20.
 _COMPONENTS = 12
 _MOST_VALUES, _MOST_FITTED = 4096, 1000  # of a sample; samples that the axes are fitted to
-_FEWEST_TO_HALVE = 6  # values; with fewer, a half does not show the whole state
+FEWEST_TO_HALVE = 6  # values; with fewer, a half does not show the whole state
 _SQUARES = 8  # of the chessboard along an axis: large, as neighbouring pixels may share noise
 _WIDTHS = (0.8, 1.6)  # of the smoothing of noisy pictures, in values
 _CLEAR, _CLEARER = 0.9, 0.1  # a correlation of halves that needs no smoothing; a gain beyond chance
@@ -92,7 +92,7 @@ def _without_spikes(values: np.ndarray) -> np.ndarray:
 
 def _best_filters(pictures: np.ndarray) -> list[np.ndarray]:
     """(component, value) weights that give the scores of the whole, and then of each half."""
-    masks = _halves(pictures.shape[1:]) if pictures[0].size >= _FEWEST_TO_HALVE else []
+    masks = _halves(pictures.shape[1:]) if pictures[0].size >= FEWEST_TO_HALVE else []
     width, halves = _best_smoothing(pictures, masks)
     if halves and not repeats(pictures.reshape(len(pictures), -1) @ halves[0][0]):
         # A drift is clear without smoothing, though the breathing under it may not be.

@@ -14,9 +14,7 @@ from distalign.breathing.signals import standardised
 from distalign.manifold.sampling import evenly_spaced
 
 # Empirical, from development on phantoms and cines.
-_LEAST_VARIANCE = (
-    0.04  # of a standardised prediction: a miss within it is never held against a pair
-)
+_LEAST_VARIANCE = 0.04  # of a standardised prediction: a miss within it counts against no pair
 _LEVELS, _MOST_FITTED, _EM_STEPS = 32, 1500, 15
 _FIRST_SHARE = 0.2
 _MOST_EVIDENCE = 3.0  # the log-likelihood ratio that one pair may count for, as it may be a spike

@@ -11,11 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distalign.alignment.held_out import (
-    STRETCHES,
-    held_out,
-    luckiest_error,
-)
+from distalign.alignment.held_out import held_out, luckiest_error
 from distalign.alignment.inhaling import Inhaling
 from distalign.alignment.scores import Scores
 from distalign.alignment.timing import interpolated

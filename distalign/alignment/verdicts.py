@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from distalign.alignment.agreement import Agreement
 from distalign.alignment.held_out import FEWEST_PAIRS, held_out_error
 from distalign.alignment.rivals import Lag
-from distalign.alignment.scores import Scores
+from distalign.alignment.scores import FEWEST_TO_HALVE, Scores
 from distalign.alignment.trial import MOST_EXCESS
 from distalign.data.verdicts import DOUBTFUL, FAILED, GOOD, VERDICTS, Finding
 
@@ -21,9 +21,10 @@ from distalign.data.verdicts import DOUBTFUL, FAILED, GOOD, VERDICTS, Finding
 # Errors are shares of chance's. An error of e is a correlation of sqrt(1 - e).
 _AS_CHANCE, _TOO_NOISY = 0.9, 0.75
 _MOSTLY_WRONG = 0.5  # an excess error: what a third of the pairs at random would give
-_MOST_STRAYS, _LEAST_RUN = 0.05, 0.02  # shares of the pairs
+_MOST_STRAYS, _LEAST_RUN, _NEARLY_ALL = 0.05, 0.02, 0.8  # shares of the pairs
 # Found pairs were fitted to the data, so far less is forgiven them.
-_FOUND_AS_CHANCE, _FOUND_TOO_NOISY, _MOST_FOUND_EXCESS, _MOST_TORN = 0.7, 0.5, 0.2, 0.01
+_FOUND_AS_CHANCE, _FOUND_TOO_NOISY, _MOST_FOUND_EXCESS = 0.7, 0.5, 0.2
+_MOST_TORN = 0.003  # 100 sound matches had no strays, and loops torn onto lines had 0.007 or more
 _LEAST_SHARE_OF_EXPECTED, _MARGIN = 0.6, 0.1  # of what two datasets' other links let one expect
 _FEWEST_UNPAIRED, _MOSTLY_NOISE = 20, 0.5  # to judge their places by; the error of those places
 _ADVICE = "they are wrong, or one dataset is all but noise"
@@ -145,7 +146,8 @@ def findings_of(test: Agreement, number: int, names: Sequence[str]) -> list[Find
     if not test.certain:
         return [(verdict, f"{pairs} may fit only by chance ({figure}); check them, or give more")]
     if test.excess > MOST_EXCESS:
-        why = f"{test.excess:.2f} is not explained by noise, unless the values were smoothed"
+        unless = f"its values, or {other}'s, are smoothed or are fewer than {FEWEST_TO_HALVE}"
+        why = f"{test.excess:.2f} is not explained by noise, unless {unless}"
         return [(DOUBTFUL, f"{pairs} may be partly wrong ({figure}): an error of {why}")]
     if test.error > _TOO_NOISY:
         return [(DOUBTFUL, f"{pairs} predict each other poorly ({figure}), as one is very noisy")]
@@ -157,7 +159,7 @@ def _partial_faults(test: Agreement, number: int) -> list[str]:
     run = test.misfit if test.misfit and test.misfit.share > _LEAST_RUN else None
     if test.strays > _MOST_STRAYS and not (run and run.lag):
         faults.append(f"about {test.strays:.0%} fit no better than random ones")
-    if run:
+    if run and (run.lag or run.share < _NEARLY_ALL or not faults):
         first, last = run.samples[number]
         how = f"better {_shifted(run.lag, number)}" if run.lag else "worst"
         faults.append(f"its samples {first} to {last} fit {how}")

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 import distalign
 from benchmarks import alignment_verdicts as cases
 from benchmarks.alignment_verdicts import view
+from distalign.alignment.agreement import Agreement, Misfit
+from distalign.alignment.drift import FOLLOWS_DRIFT
 from distalign.alignment.held_out import held_out_error
+from distalign.alignment.verdicts import findings_of
 from distalign.phantoms import pet_mr
 from distalign.phantoms.breathing import Breathing, Breaths
 
@@ -74,6 +77,41 @@ def test_a_shared_drift_does_not_hide_a_wrong_clock(scan, random):
     assert result.quality[1]["lag_s"] == pytest.approx(1.9)
 
 
+def drifting(state, random):
+    return view(state, random, 0.05) + np.exp(-SECONDS / 160)[:, None] * random.normal(0, 8, 32)
+
+
+def test_pairs_are_tested_on_the_rhythm_beneath_a_drift_that_outweighs_it(random):
+    first, second, other = (drifting(breath(seed=seed), random) for seed in (0, 0, 1))
+    assert distalign.align([first, second], pairs="paired").verdicts == ["good", "good"]
+    assert distalign.align([first, other], pairs="paired").verdicts == ["failed", "failed"]
+    late = distalign.align([first, second], times=[SECONDS, SECONDS + 2])
+    assert late.quality[1]["lag_s"] == pytest.approx(2)
+
+
+def test_a_column_of_times_does_not_vouch_for_pairs():
+    tables = [np.c_[SECONDS, breath(seed=seed)] for seed in (0, 1)]
+    assert "good" not in distalign.align(tables, pairs="paired").verdicts
+
+
+def test_gates_of_a_drift_are_doubted(random):
+    datasets = [drifting(breath(), random) for _ in range(2)]
+    result = distalign.align(datasets, pairs="paired", bins=4)
+    assert (result.verdicts, result.doubts[0]) == (["doubtful"] * 2, [FOLLOWS_DRIFT])
+
+
+def test_scattered_strays_are_not_called_a_run():
+    test = Agreement((0, 1), 450, 0.8, True, 0.7, 0.33, misfit=Misfit({0: (2, 448)}, 0.99, None))
+    ((_, reason),) = findings_of(test, 0, ["pet", "mr"])
+    assert reason.endswith("about 33% fit no better than random ones")
+
+
+def test_one_noisy_value_is_not_said_to_be_free_of_noise(random):
+    state = random.normal(size=400)
+    result = distalign.align([state, state + random.normal(size=400)], pairs="paired")
+    assert "are fewer than 6" in result.doubts[1][0]
+
+
 def test_half_a_regular_breath_off_is_seen_in_the_pictures():
     scan = pet_mr(150, 0, counts=20_000, seed=5, period_s=3.9, irregularity=0.05, symmetric=True)
     result = distalign.align([scan.mr[:-3], scan.pet[3:]], pairs="paired")
@@ -137,7 +175,7 @@ def test_noisy_samples_that_few_pairs_cannot_place_are_doubted():
     assert result.verdicts[1] == "doubtful"
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 def test_descriptors_do_not_vouch_for_noise_or_another_shape(seed):
     random = np.random.default_rng(seed)
     case = cases.unpaired(random)
