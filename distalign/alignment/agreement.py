@@ -9,7 +9,7 @@ import numpy as np
 from distalign.alignment.drift import hides_a_rhythm, without_drift
 from distalign.alignment.held_out import FEWEST_PAIRS, MOST_TESTED, NEGLIGIBLE
 from distalign.alignment.rivals import Lag, better_lag, error_reversed, lag_of
-from distalign.alignment.strays import Run, strays_of
+from distalign.alignment.strays import Run, slipped_run, strays_of
 from distalign.alignment.trend import is_rhythm, repeats
 from distalign.alignment.trial import (
     NEAR_CHANCE,
@@ -90,7 +90,7 @@ def given_agreement(link: Links, first: Side, second: Side) -> Agreement:
     if not result.certain and trial.error > NEAR_CHANCE:
         return result
     strays = strays_of(trial.state, trial.prediction)
-    misfit = _misfit(trial, strays.run) if strays.run else None
+    misfit = _slip_between_pairs(trial) or (_misfit(trial, strays.run) if strays.run else None)
     if misfit and misfit.lag and not repeats(trial.state):
         # A slow state's held-out stretch is missed as a whole, which looks like a slip.
         misfit = None
@@ -118,13 +118,39 @@ def _opposed(trial: Trial) -> bool:
 
 
 def _misfit(trial: Trial, run: Run) -> Misfit:
-    pairs = np.arange(run.start, run.stop)
-    ends = [(int(own[pairs].min()), int(own[pairs].max())) for own in trial.rows]
-    lag = None
+    pairs, lag = np.arange(run.start, run.stop), None
     if run.slip is not None:
         later = np.clip(pairs + run.slip, 0, len(trial.state) - 1)
         rows = [trial.rows[0][later], trial.rows[1][pairs]]
         steps = int(np.median(rows[0] - trial.rows[0][pairs]))
         error = np.mean((trial.state[pairs] - trial.prediction[later]) ** 2) / trial.state.var()
         lag = lag_of(trial, 0, steps, rows, float(error))
+    return _misfit_of(trial, pairs, lag)
+
+
+def _slip_between_pairs(trial: Trial) -> Misfit | None:
+    """A run that fits better with samples of a faster dataset that lie between the pairs.
+
+    After a jump of about one breath the pairs still fit fairly well, and no whole step does better.
+    """
+    paces = [int(np.median(np.diff(own))) for own in trial.rows]
+    k = int(np.argmax(paces))
+    if paces[k] < 2 or trial.sides[k].seconds is None:
+        return None
+    rows, series, other = trial.rows[k], trial.sides[1].scores.state, trial.prediction
+    if k == 0:
+        scores, other = trial.sides[0].scores.whole, trial.state
+        series = scores @ np.linalg.lstsq(scores[rows], other)[0]
+    run = slipped_run(other, series, rows, paces[k])
+    if run is None or run.slip is None:
+        return None
+    pairs = np.arange(run.start, run.stop)
+    moved = [own[pairs] for own in trial.rows]
+    moved[k] = np.clip(moved[k] + run.slip, 0, len(series) - 1)
+    error = float(np.mean((other[pairs] - series[moved[k]]) ** 2) / trial.state.var())
+    return _misfit_of(trial, pairs, lag_of(trial, k, run.slip, moved, error))
+
+
+def _misfit_of(trial: Trial, pairs: np.ndarray, lag: Lag | None) -> Misfit:
+    ends = [(int(own[pairs].min()), int(own[pairs].max())) for own in trial.rows]
     return Misfit(dict(zip(trial.numbers, ends, strict=True)), len(pairs) / len(trial.state), lag)

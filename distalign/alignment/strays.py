@@ -20,6 +20,7 @@ _FIRST_SHARE = 0.2
 _MOST_EVIDENCE = 3.0  # the log-likelihood ratio that one pair may count for, as it may be a spike
 _MOST_MEMORY = 0.9  # the correlation of one pair's miss with the next one's
 _REACH = 16  # pairs either way that a run may have slipped; further, it is as good as random
+_PARTS = 4  # of a pair's step, in which slips are tried if a dataset has samples between pairs
 _DECISIVE = 8.0  # log-likelihood ratio beyond the log of the number of runs and lags tried
 
 
@@ -43,8 +44,17 @@ def strays_of(state: np.ndarray, prediction: np.ndarray) -> Strays:
     state, prediction = standardised(state), standardised(prediction)
     some = evenly_spaced(len(state), _MOST_FITTED)
     curve, variance, share, evidence = _mixture(state[some], prediction[some])
-    run = _worst_run(np.polyval(curve, state), prediction, variance)
+    run = _worst_run(np.polyval(curve, state), variance, prediction, np.arange(len(state)), 1)
     return Strays(share if evidence > _DECISIVE else 0.0, run)
+
+
+def slipped_run(state: np.ndarray, series: np.ndarray, rows: np.ndarray, pace: int) -> Run | None:
+    """The worst run, where the predictions are the `rows` of a series with `pace` values for each
+    pair. Its slip is in those values, and so may be a part of a pair's step."""
+    state, series = standardised(state), standardised(series)
+    some = evenly_spaced(len(state), _MOST_FITTED)
+    curve, variance, *_ = _mixture(state[some], series[rows[some]])
+    return _worst_run(np.polyval(curve, state), variance, series, rows, pace)
 
 
 def _density(miss: np.ndarray, variance: float) -> np.ndarray:
@@ -79,17 +89,20 @@ def _mixture(state: np.ndarray, prediction: np.ndarray) -> tuple[np.ndarray, flo
     return curve, variance, share, float(np.log(either / plain).sum())
 
 
-def _worst_run(usual: np.ndarray, prediction: np.ndarray, variance: float) -> Run | None:
+def _worst_run(
+    usual: np.ndarray, variance: float, series: np.ndarray, rows: np.ndarray, pace: int
+) -> Run | None:
     """Page's cumulative sum test of the pairs as given, against each slip and against chance."""
+    prediction = series[rows]
     count, given = len(usual), _density(prediction - usual, variance)
-    reach = min(_REACH, count // 4)
+    step = max(1, pace // _PARTS)
+    slips = np.arange(step, pace * min(_REACH, count // 4) + 1, step).tolist()
     best, most = Run(0, 0, None), 0.0
-    for slip in (None, *range(-reach, 0), *range(1, reach + 1)):
+    for slip in (None, *(-one for one in slips[::-1]), *slips):
         if slip is None:
             other = _at_random(usual, prediction, variance)
         else:
-            later = np.clip(np.arange(count) + slip, 0, count - 1)
-            other = _density(prediction[later] - usual, variance)
+            other = _density(series[np.clip(rows + slip, 0, len(series) - 1)] - usual, variance)
         gains = np.minimum(np.log(other / given), _MOST_EVIDENCE)
         total = np.r_[0, np.cumsum(gains)]
         risen = total - np.minimum.accumulate(total)
@@ -101,5 +114,5 @@ def _worst_run(usual: np.ndarray, prediction: np.ndarray, variance: float) -> Ru
     rest = np.delete(prediction - usual, np.s_[best.start : best.stop]) / np.sqrt(variance)
     rest = np.clip(rest, -2, 2)
     alike = np.clip(rest[1:] @ rest[:-1] / max(len(rest), 1), 0, _MOST_MEMORY)
-    decisive = _DECISIVE + np.log(count * (2 * reach + 1))
+    decisive = _DECISIVE + np.log(count * (2 * len(slips) + 1))
     return best if most * (1 - alike) / (1 + alike) > decisive else None

@@ -135,6 +135,14 @@ def test_a_jump_and_a_reversal_are_named(random):
     assert "reverse order" in distalign.align([first, second[::-1]], pairs="paired").doubts[1][0]
 
 
+@pytest.mark.parametrize("noises", [(0.02, 0.3), (0.3, 0.02)])
+def test_a_jump_is_found_between_the_steps_of_a_slower_dataset(noises, random):
+    slow, fast = (view(breath(), random, noise) for noise in noises)
+    times = [SECONDS[::4], SECONDS + 4 * (SECONDS > 100)]
+    result = distalign.align([slow[::4], fast], times=times)
+    assert "at a lag of +10 samples (+4 s)" in result.doubts[1][0]
+
+
 def test_a_state_that_passes_once_has_no_lag(random):
     ramps = [view(np.linspace(0, 1, 300), random, 0.7) for _ in range(2)]
     assert distalign.align(ramps, pairs="paired").verdicts == ["good", "good"]
