@@ -36,7 +36,7 @@ def correlations(scan: PetMr) -> dict[str, float]:
         signals[name] = found.embeddings[1][:, 0]
     both = scan.pairs[0, 1][:, 1]
     kernel = flat @ flat[both].T
-    signals["ridge on the true depth"] = Ridge(kernel[both]).predicted(scan.depth[both], kernel)
+    signals["ridge on the true amplitude"] = Ridge(kernel[both]).predicted(scan.depth[both], kernel)
     return {
         name: abs(np.corrcoef(signal[scan.gap], scan.depth[scan.gap])[0, 1])
         for name, signal in signals.items()

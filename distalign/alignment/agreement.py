@@ -7,7 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from distalign.alignment.drift import hides_a_rhythm, without_drift
-from distalign.alignment.held_out import FEWEST_PAIRS, MOST_TESTED, NEGLIGIBLE
+from distalign.alignment.held_out import (
+    FEWEST_PAIRS,
+    MOST_TESTED,
+    NEGLIGIBLE,
+    STRETCHES,
+    held_out_error,
+)
 from distalign.alignment.rivals import Lag, better_lag, error_reversed, lag_of
 from distalign.alignment.strays import Run, slipped_run, strays_of
 from distalign.alignment.trend import is_rhythm, repeats
@@ -26,6 +32,7 @@ from distalign.manifold.sampling import evenly_spaced
 
 # Empirical, from development on phantoms, cines and COIL-20.
 _AS_CLEAR = 0.1  # the difference in noise within which either dataset may be the reference
+_BETTER_ALONE = 0.7  # the share of the error that a part of the pairs must get below by itself
 _RELATED = 0.3  # a correlation of two datasets' states that has a sure sign
 
 
@@ -91,6 +98,8 @@ def given_agreement(link: Links, first: Side, second: Side) -> Agreement:
         return result
     strays = strays_of(trial.state, trial.prediction)
     misfit = _slip_between_pairs(trial) or (_misfit(trial, strays.run) if strays.run else None)
+    if not (misfit and misfit.lag):
+        misfit = _slip_from_an_end(trial) or misfit
     if misfit and misfit.lag and not repeats(trial.state):
         # A slow state's held-out stretch is missed as a whole, which looks like a slip.
         misfit = None
@@ -137,11 +146,34 @@ def _slip_between_pairs(trial: Trial) -> Misfit | None:
     k = int(np.argmax(paces))
     if paces[k] < 2 or trial.sides[k].seconds is None:
         return None
+    return _slip(trial, k, paces[k], np.s_[:])
+
+
+def _slip_from_an_end(trial: Trial) -> Misfit | None:
+    """A run that has slipped, as judged by a fit to the first or the last third of the pairs.
+
+    A fit to all pairs makes a compromise between the two sides of a jump, which can hide it.
+    """
+    third = len(trial.state) // 3
+    if trial.error < SMALL or third < STRETCHES:
+        return None
+    scores = trial.sides[0].scores.whole[trial.rows[0]]
+    for end in (np.s_[:third], np.s_[-third:]):
+        alone = held_out_error(scores[end], trial.state[end]) or 0
+        if alone < _BETTER_ALONE * trial.error and (found := _slip(trial, 0, 1, end)):
+            return found
+    return None
+
+
+def _slip(trial: Trial, k: int, pace: int, fitted: slice) -> Misfit | None:
+    """A run that fits better with other samples of side `k`, which has `pace` for each pair. The
+    predictor's samples are all predicted by a linear fit to the `fitted` pairs."""
     rows, series, other = trial.rows[k], trial.sides[1].scores.state, trial.prediction
     if k == 0:
         scores, other = trial.sides[0].scores.whole, trial.state
-        series = scores @ np.linalg.lstsq(scores[rows], other)[0]
-    run = slipped_run(other, series, rows, paces[k])
+        design = np.c_[scores / scores.std(), np.ones(len(scores))]
+        series = design @ np.linalg.lstsq(design[rows[fitted]], other[fitted])[0]
+    run = slipped_run(other, series, rows, pace, fitted)
     if run is None or run.slip is None:
         return None
     pairs = np.arange(run.start, run.stop)

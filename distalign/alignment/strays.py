@@ -48,11 +48,15 @@ def strays_of(state: np.ndarray, prediction: np.ndarray) -> Strays:
     return Strays(share if evidence > _DECISIVE else 0.0, run)
 
 
-def slipped_run(state: np.ndarray, series: np.ndarray, rows: np.ndarray, pace: int) -> Run | None:
+def slipped_run(
+    state: np.ndarray, series: np.ndarray, rows: np.ndarray, pace: int, fitted: slice
+) -> Run | None:
     """The worst run, where the predictions are the `rows` of a series with `pace` values for each
-    pair. Its slip is in those values, and so may be a part of a pair's step."""
+    pair. Its slip is in those values, and so may be a part of a pair's step. The `fitted` pairs
+    show what is usual."""
     state, series = standardised(state), standardised(series)
-    some = evenly_spaced(len(state), _MOST_FITTED)
+    some = np.arange(len(state))[fitted]
+    some = some[evenly_spaced(len(some), _MOST_FITTED)]
     curve, variance, *_ = _mixture(state[some], series[rows[some]])
     return _worst_run(np.polyval(curve, state), variance, series, rows, pace)
 

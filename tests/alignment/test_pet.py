@@ -45,7 +45,7 @@ def test_a_phantom_without_counts_is_refused():
 def test_the_default_halves_the_unweighted_error_and_beats_ridge(found):
     assert found["PET alone"] < 0.8
     assert 1 - found["default"] <= (1 - found["MR weight 1"]) / 2
-    assert found["default"] >= found["ridge on the true depth"]
+    assert found["default"] >= found["ridge on the true amplitude"]
 
 
 def test_ridge_is_beaten_without_order_or_shape(scan, found):
@@ -53,7 +53,7 @@ def test_ridge_is_beaten_without_order_or_shape(scan, found):
     place = order.argsort()
     pairs = {(0, 1): np.c_[np.arange(450), place[scan.pairs[0, 1][:, 1]]]}
     aligned = distalign.align([scan.mr, scan.pet[order].reshape(500, -1)], pairs=pairs)
-    assert error(aligned.embeddings[1][place, 0], scan) < 1 - found["ridge on the true depth"]
+    assert error(aligned.embeddings[1][place, 0], scan) < 1 - found["ridge on the true amplitude"]
 
 
 def test_the_axes_of_flattened_sinograms_are_found(scan):

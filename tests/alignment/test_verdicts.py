@@ -143,6 +143,12 @@ def test_a_jump_is_found_between_the_steps_of_a_slower_dataset(noises, random):
     assert "at a lag of +10 samples (+4 s)" in result.doubts[1][0]
 
 
+def test_a_fit_to_both_sides_of_a_jump_of_half_a_breath_does_not_hide_it(public_data):
+    scene, fault, case = cases.drawn(300_033, public_data)
+    assert (scene, fault) == ("PET-MR, decaying", "clock jumps")
+    assert "fit better at a lag of +3 samples" in aligned(case).doubts[1][0]
+
+
 def test_a_state_that_passes_once_has_no_lag(random):
     ramps = [view(np.linspace(0, 1, 300), random, 0.7) for _ in range(2)]
     assert distalign.align(ramps, pairs="paired").verdicts == ["good", "good"]
