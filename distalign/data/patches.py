@@ -25,9 +25,36 @@ class Patch:
     def box(self) -> tuple[slice, ...]:
         return tuple(slice(a, a + n) for a, n in zip(self.start, self.mask.shape, strict=True))
 
+    @property
+    def thickness(self) -> float:
+        """The mean number of its pixels along the axis on which it is thinnest."""
+        shadows = (int(self.mask.any(axis=axis).sum()) for axis in range(self.mask.ndim))
+        return int(self.mask.sum()) / max(*shadows, 1)
+
+    def dense(self) -> Patch:
+        return self
+
     def checksum(self, number: int) -> list[int]:
         """Numbers that change if this cropped patch does."""
         return [number, *self.start, *self.values.shape, checksum(self.values)]
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The voxels that a sweep's frame passes through. The box of a tilted one is nearly empty."""
+
+    voxels: np.ndarray  # (voxel, 3) int32: depth, row and col, each voxel once
+    values: np.ndarray  # (voxel,) float32
+
+    def dense(self) -> Patch:
+        """In its box, and NaN outside its mask."""
+        start = self.voxels.min(axis=0)
+        values = np.full(np.ptp(self.voxels, axis=0) + 1, np.nan, np.float32)
+        values[tuple((self.voxels - start).T)] = self.values
+        return Patch(tuple(start.tolist()), values, np.isfinite(values))
+
+    def checksum(self, number: int) -> list[int]:
+        return [number, checksum(self.voxels), checksum(self.values)]
 
 
 @dataclass(frozen=True)
@@ -38,12 +65,15 @@ class Batch:
     """
 
     patches: range
-    load: Callable[[], Iterable[Patch]]
+    load: Callable[[], Iterable[Patch | Plane]]
 
-    def cropped(self, grid: tuple[int, ...]) -> Iterator[tuple[int, Patch]]:
+    def cropped(self, grid: tuple[int, ...]) -> Iterator[tuple[int, Patch | Plane]]:
         """Each patch that is not empty, with its number."""
         for number, given in zip(self.patches, self.load(), strict=True):
-            if patch := _cropped(given, grid, number):
+            if isinstance(given, Plane):
+                if len(given.values):
+                    yield number, given
+            elif patch := _cropped(given, grid, number):
                 yield number, patch
 
 
@@ -68,6 +98,9 @@ class Patches:
     fingerprint: str = ""  # a digest of its files' sizes and times; empty if it has no files
     touched: int = 0  # when any of them last changed
     footprint: Footprint | None = None  # None if each patch is stored on the whole grid
+    sweep: bool = False  # whether each is a `Plane`
+    interpolated: bool = False  # whether the reader resamples any of them
+    transforms: np.ndarray | None = None  # (patch, 4, 4) in mm: those that the reader applies
 
     def __post_init__(self) -> None:
         check_grid(self.count, self.shape)

@@ -19,21 +19,29 @@ _HANDICAP = 0.05
 _USEFUL = 0.85  # a model that leaves more of the variance than this has found no motion
 
 
+def most_poses(patches: int) -> int:
+    """How many distinct poses so many patches can support."""
+    return min(max(patches // _PATCHES_FOR_A_POSE, 2), _MOST_POSES)
+
+
 def fit(sketch: Sketch) -> Fusion:
     """Find the poses."""
     pixels = variance_map(sketch)
     if len(sketch.values) > 1 and (pixels.count > 1).sum() < 0.2 * max((pixels.count > 0).sum(), 1):
         doubt = "the patches overlap too little to show motion, so they are averaged"
         return replace(_still(sketch, pixels), doubts=(doubt,))
-    most = min(max(len(sketch.values) // _PATCHES_FOR_A_POSE, 2), _MOST_POSES)
+    most = most_poses(len(sketch.values))
     change, seen = informative_pixels(sketch, pixels)
     sudden = [one for one in distinct_poses(sketch, pixels, most) if len(one.poses) > 1]
-    counts = [len(one.poses) for one in sudden]
-    found = []
-    for one in sudden:
-        # True poses stay as many when the tolerance doubles; slices of a continuum do not.
-        steady = sum(abs(count - len(one.poses)) <= count / 8 for count in counts) > 1
-        left = held_out_error(one, change, seen) + _COST_OF_A_POSE * len(one.poses)
+    counts = np.array([len(one.poses) for one in sudden])
+    errors, found = np.array([held_out_error(one, change, seen) for one in sudden]), []
+    for one, count, error in zip(sudden, counts, errors, strict=True):
+        # True poses stay as many when the tolerance doubles, or gain nothing from being split.
+        # Slices of a continuum do neither.
+        finer = errors[counts > count]
+        as_many = (abs(counts - count) <= counts / 8).sum() > 1
+        steady = as_many or (pixels.mostly_still and len(finer) and (finer >= error).all())
+        left = error + _COST_OF_A_POSE * count
         found.append((one, left / 3 if steady and left < 0.4 else left))
     if smooth := continuous_motion(sketch.shape, change, seen):
         # Its error is taken within patches that it has fitted, which flatters it.

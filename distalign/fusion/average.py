@@ -5,12 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from distalign.fusion.model import Fusion, Pictures, weighted_moments
-from distalign.fusion.sketch import Sketch
 
 
-def fit(sketch: Sketch) -> Fusion:
-    """A manifold of one point."""
-    count = len(sketch.values)
+def fit(count: int) -> Fusion:
+    """A manifold of one point, for so many patches."""
     return Fusion(np.zeros((count, 1)), np.zeros((1, 1)), np.zeros(count, int), render, "average")
 
 

@@ -12,9 +12,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from distalign.fusion.latent import (
+    autoregression,
+    chain_posterior,
+    first_guess,
+    second_moments,
+    whitened,
+)
 from distalign.fusion.model import Fusion, Pictures, weighted_moments
 from distalign.fusion.places import evidence, ward_clusters
-from distalign.manifold.tridiagonal import chain_moments
 
 _ROUNDS = 20
 _SOLVED_AT_ONCE = 8192
@@ -80,15 +86,12 @@ def _variational_pca(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float, float]:
     """The coordinates and their moments with 1; the loadings' covariance; noise; held-out error."""
     patches, own = len(change), np.eye(components)
-    # A start from the overlaps' correlations, each pair weighted by how much it overlaps.
-    overlap = seen @ seen.T
-    vectors = np.linalg.eigh(change @ change.T / (overlap + 0.3 * overlap.mean() + 1))[1]
-    mean = vectors[:, ::-1][:, :components] * np.sqrt(patches)
+    mean = first_guess(change, seen, components)
     covariance = np.broadcast_to(0.1 * own, (patches, components, components))
     prior, noise, step = own / components, 0.3, 0 * own
     for _ in range(_ROUNDS):
         terms = np.c_[np.ones(patches), mean].astype(np.float32)
-        moments = _second_moments(terms, covariance)
+        moments = second_moments(terms, covariance)
         ridge = np.diag([1e-3] * (1 + components))
         ridge[1:, 1:] = noise * np.linalg.inv(prior + 1e-6 * own)
         inverse = np.linalg.inv(np.tensordot(seen.T, moments, 1) + ridge.astype(np.float32))
@@ -100,48 +103,16 @@ def _variational_pca(
             float(1 - (2 * (projected * terms).sum() - (summed * moments).sum()) / seen.sum()), 1e-3
         )
         fitted = (terms, loadings, inverse)
-        mean, covariance = _posterior(
+        mean, covariance = chain_posterior(
             _TEMPER * summed[:, 1:, 1:] / noise,
             _TEMPER * (projected[:, 1:] - summed[:, 1:, 0]) / noise,
             step,
         )
-        # Whitening the coordinates changes no prediction, and speeds the fit many times.
-        mean = mean - mean.mean(axis=0)
-        root = np.linalg.cholesky(mean.T @ mean / patches + covariance.mean(axis=0))
-        back = np.linalg.inv(root)
-        mean, covariance, prior = mean @ back.T, back @ covariance @ back.T, root.T @ prior @ root
-        step = _autoregression(mean)
-    moments = _second_moments(np.c_[np.ones(patches), mean], covariance)
+        mean, covariance, root = whitened(mean, covariance)
+        prior = root.T @ prior @ root
+        step = autoregression(mean)
+    moments = second_moments(np.c_[np.ones(patches), mean], covariance)
     return mean, moments, prior, noise, _held_out_error(change, seen, *fitted)
-
-
-def _second_moments(terms: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """The expected outer product of each patch's terms, which are 1 and its coordinates."""
-    moments = terms[:, :, None] * terms[:, None]
-    moments[:, 1:, 1:] += covariance
-    return moments
-
-
-def _autoregression(mean: np.ndarray) -> np.ndarray:
-    """How one patch's coordinates foretell the next's, less what chance would give."""
-    left, strength, right = np.linalg.svd(mean[1:].T @ mean[:-1] / len(mean))
-    chance = 2 * np.sqrt(mean.shape[1] / len(mean))
-    return left * np.where(strength > chance, np.minimum(strength, 0.98), 0) @ right
-
-
-def _posterior(
-    precision: np.ndarray, projected: np.ndarray, step: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior mean and covariance of each patch's coordinates."""
-    own = np.eye(len(step))
-    innovation = np.linalg.inv(own - step @ step.T)  # its precision
-    diagonal = precision.copy()
-    diagonal[0] += own
-    diagonal[1:] += innovation
-    diagonal[:-1] += step.T @ innovation @ step
-    upper = np.broadcast_to(-step.T @ innovation, (len(projected) - 1, *own.shape))
-    mean, covariance, _ = chain_moments(diagonal, upper, projected[..., None])
-    return mean[..., 0], covariance
 
 
 def _held_out_error(

@@ -8,12 +8,15 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
+from distalign.data.patches import bounds
 from distalign.fusion import average
 from distalign.fusion.model import Fusion, Pictures, weighted_moments
 from distalign.fusion.resemblance import resemblance
-from distalign.fusion.sketch import Sketch
-from distalign.fusion.variance import VarianceMap
+from distalign.fusion.sketch import Sketch, cells_of
+from distalign.fusion.variance import VarianceMap, edge_noise
 from distalign.manifold.mds import classical_mds
+
+_AS_LIKELY = 30  # of the noise's variance: a misfit that is more by no more than this is no worse
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,7 @@ class _Renderer:
         self, places: np.ndarray, values: np.ndarray, mask: np.ndarray, region: tuple[slice, ...]
     ) -> Pictures:
         pose = cdist(places, self.poses).argmin(axis=1)
-        moves = self.moving[np.ix_(*(np.arange(s.start, s.stop) // self.factor for s in region))]
-        moves = np.flatnonzero(moves)
+        moves = np.flatnonzero(self.moving[cells_of(region, self.factor)])
         # Where nothing moves, every patch shows every pose.
         result = average.render(places, values, mask, region)
         values, seen = values[:, moves], mask[:, moves].astype(np.float32)
@@ -41,38 +43,47 @@ class _Renderer:
         return result
 
 
+@dataclass(frozen=True)
+class _Moving:
+    """(patch, moving pixel) arrays, which are 0 where a patch did not look."""
+
+    change: np.ndarray  # from the mean, in standard deviations of the usual noise
+    seen: np.ndarray
+    noise: np.ndarray  # its variance
+
+    @classmethod
+    def of(cls, sketch: Sketch, pixels: VarianceMap) -> _Moving:
+        unit, seen = float(np.median(pixels.noises)), sketch.mask[:, pixels.moving].astype("f4")
+        change, noise = sketch.values[:, pixels.moving], np.empty_like(seen)
+        change -= pixels.mean[pixels.moving]
+        change *= seen / np.float32(np.sqrt(unit))
+        # Patch by patch, since interpolation makes two float64 copies of what it is given.
+        for own, values, mask in zip(noise, sketch.values, sketch.mask, strict=True):
+            # Faint noise is never believed: clipped, it has long tails.
+            own[:] = np.maximum(pixels.noise(values[pixels.moving]) / unit, 0.6)
+            if sketch.play and (box := bounds(mask)):
+                edges = np.zeros(mask.shape, np.float32)
+                edges[box] = edge_noise(values[box], mask[box], sketch.play)
+                own += edges[pixels.moving] / unit
+        noise *= seen
+        return cls(change, seen, noise)
+
+
 def distinct_poses(sketch: Sketch, pixels: VarianceMap, most: int) -> list[Fusion]:
     """Up to `most` poses at each of a few tolerances, since the noise is only roughly known."""
-    seen = sketch.mask[:, pixels.moving].astype(np.float32)
-    change = sketch.values[:, pixels.moving]
-    change -= pixels.mean[pixels.moving]
-    change *= seen
-    alike, power = change @ change.T, change**2 @ seen.T
+    moving = _Moving.of(sketch, pixels)
+    alike, power = moving.change @ moving.change.T, moving.change**2 @ moving.seen.T
     # Two patches of one pose differ by the noise of both at each pixel, give or take.
-    unit = float(np.median(pixels.noises))
-    expected, wobble = _noise_in_overlaps(sketch, pixels, seen, unit)
-    allowed = unit * (1.15 * (expected + expected.T) + 12 * np.sqrt(wobble + wobble.T) + 20)
+    expected, wobble = moving.noise @ moving.seen.T, moving.noise**2 @ moving.seen.T
+    allowed = 1.15 * (expected + expected.T) + 12 * np.sqrt(wobble + wobble.T) + 20
     excess = (power + power.T - 2 * alike) / allowed
     np.fill_diagonal(excess, 0)
     groupings = ((excess > slack, _single_linkage(alike, excess > slack)) for slack in (1, 2, 4, 8))
     return [
-        _poses(sketch, pixels, change, seen, *grouping)
+        _poses(sketch, pixels, moving, *grouping)
         for grouping in groupings
         if grouping[1].max() < most
     ]
-
-
-def _noise_in_overlaps(
-    sketch: Sketch, pixels: VarianceMap, seen: np.ndarray, unit: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """(patch, patch) sums of the first's noise, and of its square, where both saw motion."""
-    noise = np.empty_like(seen)
-    # Patch by patch, since interpolation makes two float64 copies of what it is given.
-    for own, values in zip(noise, sketch.values, strict=True):
-        # Faint noise is never believed: clipped, it has long tails.
-        own[:] = np.maximum(pixels.noise(values[pixels.moving]) / unit, 0.6)
-    noise *= seen
-    return noise @ seen.T, np.square(noise, out=noise) @ seen.T
 
 
 def held_out_error(fusion: Fusion, change: np.ndarray, seen: np.ndarray) -> float:
@@ -87,28 +98,46 @@ def held_out_error(fusion: Fusion, change: np.ndarray, seen: np.ndarray) -> floa
 
 
 def _poses(
-    sketch: Sketch,
-    pixels: VarianceMap,
-    change: np.ndarray,
-    seen: np.ndarray,
-    conflict: np.ndarray,
-    pose_of: np.ndarray,
+    sketch: Sketch, pixels: VarianceMap, moving: _Moving, conflict: np.ndarray, set_of: np.ndarray
 ) -> Fusion:
-    """`change` and `seen` are (patch, moving pixel); `pose_of` numbers sets with no `conflict`."""
-    members = pose_of == np.arange(pose_of.max() + 1)[:, None]
+    """`set_of` numbers sets of patches with no `conflict`."""
+    seen = moving.seen
+    members = set_of == np.arange(set_of.max() + 1)[:, None]
     count = members.astype(np.float32) @ seen
-    pictures = members.astype(np.float32) @ change / np.maximum(count, 1)
-    apart = np.nan_to_num(resemblance(pictures, count > 0)[0])
+    pictures = members.astype(np.float32) @ moving.change / np.maximum(count, 1)
     # A patch of another set shows this pose too, if it agrees and adds no moving pixel unchecked.
     own = members | ((members @ conflict == 0) & ((count == 0) @ seen.T == 0))
-    rank = apart.argsort(axis=1).argsort(axis=1)
-    lent = np.maximum(1e-4 * 0.3 ** rank[:, pose_of], 1e-25)
-    poses = classical_mds(apart, floor=1e-4)  # so that no two poses share a place
-    render = _Renderer(poses, own, lent, ndimage.binary_dilation(pixels.moving), sketch.factor)
+    misfit = np.where(own, _misfits(moving, pictures, count, set_of), np.inf)
+    own &= misfit <= misfit.min(axis=0) + _AS_LIKELY
     # A patch that fits several poses gets the one whose picture rests on most patches.
     support = np.minimum(own @ seen, 4) ** 0.5
-    pose_of = np.where(own, support.sum(axis=1)[:, None], -1).argmax(axis=0)
+    chosen = np.where(own, support.sum(axis=1)[:, None], -1).argmax(axis=0)
+    kept, pose_of = np.unique(chosen, return_inverse=True)
+    apart = np.nan_to_num(resemblance(pictures[kept], count[kept] > 0)[0])
+    rank = apart.argsort(axis=1).argsort(axis=1)
+    lent = np.maximum(1e-4 * 0.3 ** rank[:, pose_of], 1e-25)
+    poses = classical_mds(apart * np.median(pixels.noises), floor=1e-4)  # no two share a place
+    moves = ndimage.binary_dilation(pixels.moving)
+    render = _Renderer(poses, own[kept], lent, moves, sketch.factor)
     return Fusion(poses[pose_of], poses, pose_of, render, "sudden motion")
+
+
+def _misfits(
+    moving: _Moving, pictures: np.ndarray, count: np.ndarray, set_of: np.ndarray
+) -> np.ndarray:
+    """(set, patch) squared differences of each patch from the rest of each set, less the noise."""
+    looked = (count > 0).astype(np.float32)
+    misfit = (
+        looked @ (moving.change**2).T
+        - 2 * pictures @ moving.change.T
+        + pictures**2 @ moving.seen.T
+        - looked * (1 + 1 / np.maximum(count, 1)) @ moving.noise.T
+    )
+    for patch, own in enumerate(set_of):
+        gain = count[own] / np.maximum(count[own] - 1, 1) * (count[own] > 1) * moving.seen[patch]
+        left_out = gain * (moving.change[patch] - pictures[own])
+        misfit[own, patch] = (left_out**2 - gain * moving.noise[patch]).sum()
+    return misfit
 
 
 def _single_linkage(alike: np.ndarray, conflict: np.ndarray) -> np.ndarray:

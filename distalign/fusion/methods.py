@@ -32,7 +32,7 @@ def fit(
     if settings.method == "auto":
         return auto.fit(sketch)
     if settings.method == "average":
-        return average.fit(sketch)
+        return average.fit(len(sketch.values))
     if settings.method == "vae":
         from distalign.fusion import vae  # PyTorch is optional, and slow to import
 

@@ -25,7 +25,7 @@ class Renderer(Protocol):
         """Pictures at (picture, component) places, over one box of the full grid.
 
         `values` (float32, zero outside the mask) and `mask` (bool) are (patch, pixel), and hold
-        every patch's pixels of `region`, in C order.
+        every patch's pixels of `region`, in C order. Its slices may have steps.
         """
 
 

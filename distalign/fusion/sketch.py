@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.data.patches import bounds
+from distalign.data.patches import Patch, bounds
 
 _MOST_VALUES = 40_000_000
+_PLAY = 0.07  # pixels: about what registration and interpolation leave on the phantoms
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,34 @@ class Sketch:
     mask: np.ndarray  # the same shape, bool
     factor: int  # full pixels along each side of a coarse one
     shape: tuple[int, ...]  # of the full grid
+    play: float = 0.0  # coarse pixels by which patches that were resampled may miss each other
+
+    @classmethod
+    def of(
+        cls,
+        patches: Mapping[int, Patch],
+        count: int,
+        shape: tuple[int, ...],
+        factor: int,
+        resampled: bool = False,
+    ) -> Sketch:
+        """From coarse patches by their numbers. The rest of `count` are empty."""
+        values = np.zeros((count, *coarse_shape(shape, factor)), np.float32)
+        mask = np.zeros(values.shape, bool)
+        for number, patch in patches.items():
+            np.copyto(values[number][patch.box], patch.values, where=patch.mask)
+            mask[number][patch.box] = patch.mask
+        return cls(values, mask, factor, shape, _PLAY * resampled)
+
+
+def coarse_shape(shape: tuple[int, ...], factor: int) -> tuple[int, ...]:
+    return tuple(-(-side // factor) for side in shape)
 
 
 def sketch_factor(patches: int, shape: tuple[int, ...], most: int | None = None) -> int:
     """The least factor at which the sketch is small enough, or has `most` values at most."""
     factor = 1
-    while patches * math.prod(-(-side // factor) for side in shape) > (most or _MOST_VALUES):
+    while patches * math.prod(coarse_shape(shape, factor)) > (most or _MOST_VALUES):
         factor += 1
     return factor
 
@@ -37,7 +61,7 @@ def coarse(values: np.ndarray, mask: np.ndarray, factor: int) -> tuple[np.ndarra
     """
     if factor == 1:
         return np.where(mask, values, 0).astype(np.float32), mask
-    means = np.zeros([-(-side // factor) for side in mask.shape], np.float32)
+    means = np.zeros(coarse_shape(mask.shape, factor), np.float32)
     whole = np.zeros(means.shape, bool)
     box = bounds(mask)
     if box is None:
@@ -53,3 +77,32 @@ def coarse(values: np.ndarray, mask: np.ndarray, factor: int) -> tuple[np.ndarra
         size = np.multiply.outer(size, np.diff(starts, append=length))
     means[cells], whole[cells] = np.where(missed, 0, total / size), ~missed
     return means, whole
+
+
+def coarse_patch(patch: Patch, shape: tuple[int, ...], factor: int) -> Patch:
+    """Padded out to whole cells, a patch gives what it would on the whole grid of this shape."""
+    margins = [
+        (side.start % factor, min(-side.stop % factor, length - side.stop))
+        for side, length in zip(patch.box, shape, strict=True)
+    ]
+    values, mask = coarse(np.pad(patch.values, margins), np.pad(patch.mask, margins), factor)
+    return Patch(tuple(first // factor for first in patch.start), values, mask)
+
+
+def thinned_patch(patch: Patch, step: int) -> Patch:
+    """Its pixels on the grid of every so many. Unlike means of cells, they keep their noise."""
+    some = tuple(slice(-first % step, None, step) for first in patch.start)
+    start = coarse_shape(patch.start, step)
+    return Patch(start, patch.values[some].copy(), patch.mask[some].copy())
+
+
+def cells_of(region: tuple[slice, ...], factor: int) -> tuple[np.ndarray, ...]:
+    """The index of the coarse cell that each pixel of a region lies in."""
+    return np.ix_(*(np.arange(side.start, side.stop, side.step) // factor for side in region))
+
+
+def from_coarse(factor: int, axes: int) -> np.ndarray:
+    """The homogeneous matrix from a coarse grid's pixels to the full grid's."""
+    matrix = np.diag([*[float(factor)] * axes, 1])
+    matrix[:-1, -1] = (factor - 1) / 2
+    return matrix

@@ -92,7 +92,7 @@ def _upsampled(pictures: np.ndarray, factor: int, region: tuple[slice, ...]) -> 
     """One box of the full grid, interpolated linearly between the centres of coarse pixels."""
     for axis, part in enumerate(region, 1):
         last = pictures.shape[axis] - 1
-        at = ((np.arange(part.start or 0, part.stop) + 0.5) / factor - 0.5).clip(0, last)
+        at = ((np.arange(part.start or 0, part.stop, part.step) + 0.5) / factor - 0.5).clip(0, last)
         below = at.astype(int)
         share = (at - below).astype(np.float32).reshape(-1, *[1] * (len(region) - axis))
         lower, upper = pictures.take(below, axis), pictures.take(below + 1, axis, mode="clip")

@@ -10,6 +10,7 @@ from scipy import ndimage
 from distalign.fusion.sketch import Sketch
 
 _FITTED_PIXELS = 2500
+_MOSTLY_STILL = 0.3  # the greatest share of pixels that may move
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,36 @@ class VarianceMap:
     levels: np.ndarray  # rising brightnesses
     noises: np.ndarray  # the variance at each, where nothing moves
 
+    @property
+    def mostly_still(self) -> bool:
+        """As when a limb moves, and unlike breathing or a heartbeat."""
+        return bool(self.moving.sum() <= _MOSTLY_STILL * (self.count > 1).sum())
+
     def noise(self, values: np.ndarray) -> np.ndarray:
         return np.interp(values, self.levels, self.noises).astype(np.float32)
+
+
+def grain(picture: np.ndarray) -> float:
+    """The variance of the noise within a patch, from its finest diagonal detail (Haar's).
+
+    It is not measured between patches, so their faults cannot raise it. NaN is outside the mask.
+    """
+    if picture.ndim == 3:
+        picture = picture[len(picture) // 2]
+    detail = np.abs(np.diff(np.diff(picture, axis=0), axis=1)) / 2
+    detail = detail[np.isfinite(detail)]
+    return float(np.pi / 2 * detail.mean(dtype=float) ** 2) if len(detail) else 0.0
+
+
+def edge_noise(values: np.ndarray, mask: np.ndarray, play: float) -> np.ndarray:
+    """The variance that a shift of `play` pixels gives each pixel."""
+    squares = np.zeros(values.shape, np.float32)
+    for axis in range(values.ndim if play else 0):
+        own, seen, total = (np.moveaxis(one, axis, 0) for one in (values, mask, squares))
+        steps = (own[1:] - own[:-1]) ** 2 * seen[1:] * seen[:-1]
+        total[1:] += steps
+        total[:-1] += steps
+    return squares * (play**2 / 2)
 
 
 def variance_map(sketch: Sketch) -> VarianceMap:
@@ -39,7 +68,7 @@ def variance_map(sketch: Sketch) -> VarianceMap:
     floor = 1e-6 * float(mean[count > 0].var()) + 1e-30 if count.any() else 1e-30
     levels, noises = _noise_by_brightness(sketch, mean, count > 2)
     noises = np.maximum(noises, max(floor, 0.02 * noises.max()))
-    excess = variance / np.interp(mean, levels, noises)
+    excess = variance / (np.interp(mean, levels, noises) + edge_noise(mean, count > 0, sketch.play))
     pooled = ndimage.uniform_filter(freedom, 3) * 3**mean.ndim
     local = ndimage.uniform_filter(excess * freedom, 3) * 3**mean.ndim / np.maximum(pooled, 1)
     # That misses noise that neighbouring pixels have in common, which the quiet part shows.

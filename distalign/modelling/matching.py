@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from distalign.modelling.compiled import compiled
+from distalign.compiled import compiled
 
 BLOCK = 3  # voxels along each side
 # Empirical, from development on phantoms, a real chest and real livers. Tissue is about 1 bright.

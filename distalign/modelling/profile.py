@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
+from distalign.compiled import compiled
 from distalign.data.geometry import spacing
 from distalign.data.stack import Stack
-from distalign.modelling.compiled import compiled
 
 _SAMPLES, _NEGLIGIBLE = 41, 1e-3
 

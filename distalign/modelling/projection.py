@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from distalign.modelling.compiled import compiled
+from distalign.compiled import compiled
 from distalign.modelling.trilinear import ONE, Cell, cell_of, corner_of
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from distalign.modelling.compiled import compiled
+from distalign.compiled import compiled
 
 ONE = np.float32(1)
 _INVERSION_ROUNDS, _DAMPING, _CONVERGED = 16, np.float32(0.7), 0.003  # the last is in voxels

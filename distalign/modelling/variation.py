@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from distalign.modelling.compiled import compiled
+from distalign.compiled import compiled
 
 _ISOTROPY = 0.25  # how far an edge across one axis also frees the steps along the others
 

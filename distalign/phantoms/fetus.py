@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from distalign.errors import UsageError
+from distalign.phantoms.misplacing import misplaced
 
 _DEFAULTS = {2: (280, 128, 40), 3: (240, 40, 24)}  # patches, the grid's side, a patch's side
 _PLAIN_CONTRAST, _PLAIN_PIXELS = 50, 20  # what a window must show to tell two poses apart
@@ -21,6 +22,7 @@ class KickingFetus:
     dataset: xr.Dataset  # `patches` and `mask`, over (patch, [depth,] row, col)
     truths: np.ndarray  # (pose, [depth,] row, col)
     pose: np.ndarray  # (patch,)
+    transforms: np.ndarray  # (patch, 4, 4): those that put the patches right, as `fuse` gives them
 
     @cached_property
     def whole(self) -> np.ndarray:
@@ -60,6 +62,8 @@ def kicking_fetus(
     window: int | None = None,
     poses: int = 8,
     noise: float = 5.0,
+    shift: float = 0.0,
+    degrees: float = 0.0,
 ) -> KickingFetus:
     """Simulate noisy, overlapping patches of a fetus whose leg kicks (Gomez et al., 2019).
 
@@ -75,6 +79,9 @@ def kicking_fetus(
         The number of positions of the leg.
     noise : float
         A standard deviation, in grey levels of 8-bit range.
+    shift, degrees : float
+        The standard deviations of the errors in the patches' positions, along and about each axis.
+        The shift is in pixels.
 
     Returns
     -------
@@ -105,10 +112,11 @@ def kicking_fetus(
     mask = np.zeros(values.shape, bool)
     for patch, start in enumerate(starts.clip(0, size - window)):
         box = tuple(slice(first, first + window) for first in start)
-        values[patch][box] = truths[pose[patch]][box] + rng.normal(0, noise, (window,) * ndim)
-        mask[patch][box] = True
+        values[patch][box], mask[patch][box] = rng.normal(0, noise, (window,) * ndim), True
+    seen, transforms = misplaced([truths[one] for one in pose], mask, shift, degrees, rng)
     dims = ("patch", *("depth", "row", "col")[-ndim:])
-    return KickingFetus(xr.Dataset({"patches": (dims, values), "mask": (dims, mask)}), truths, pose)
+    dataset = xr.Dataset({"patches": (dims, values + seen), "mask": (dims, mask)})
+    return KickingFetus(dataset, truths, pose, transforms)
 
 
 def _drawn(ndim: int, size: int, poses: int, rng: np.random.Generator) -> np.ndarray:

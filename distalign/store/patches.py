@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -27,7 +28,7 @@ def read_patches(groups: Mapping[str, InputGroup]) -> Patches:
     with group.reading():
         subject = group.open()
         count, *shape = _checked_shape(subject)
-        affine = _affine(subject)
+        affine = _affine(subject, len(shape))
     parts = _parts(subject["patches"], math.prod(shape))
     batches = [Batch(part, partial(_read, group.part(_NAMES, patch=part))) for part in parts]
     return Patches(count, tuple(shape), affine, batches, (), group.fingerprint, group.touched)
@@ -86,11 +87,10 @@ def _parts(patches: xr.DataArray, pixels: int) -> Iterator[range]:
         yield from (shared[start : start + step] for start in range(0, len(shared), step))
 
 
-def _affine(subject: xr.Dataset) -> np.ndarray:
+def _affine(subject: xr.Dataset, axes: int) -> np.ndarray:
     given = subject["affine"] if "affine" in subject else subject.attrs.get("affine", np.eye(4))
-    try:
-        return np.asarray_chkfinite(given, float).reshape(4, 4)
-    except (TypeError, ValueError):
-        raise DataError(
-            "its `affine` is not a 4 x 4 matrix from [col, row, depth, 1] to LPS mm"
-        ) from None
+    with suppress(TypeError, ValueError):
+        affine = np.asarray_chkfinite(given, float).reshape(4, 4)
+        if np.linalg.matrix_rank(affine[:3, :axes]) == axes:
+            return affine
+    raise DataError("its `affine` is not a 4 x 4 matrix from [col, row, depth, 1] to LPS mm")

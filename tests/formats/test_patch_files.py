@@ -23,20 +23,21 @@ def opened(path, **options):
 
 
 def loaded(patches):
-    return [one for batch in patches.batches for one in pickle.loads(pickle.dumps(batch.load))()]
+    loads = (pickle.loads(pickle.dumps(batch.load)) for batch in patches.batches)
+    return [one.dense() for load in loads for one in load()]
 
 
 def average(patches):
     total, hits = np.zeros(patches.shape), np.zeros(patches.shape)
     for patch in loaded(patches):
         box = tuple(slice(a, a + n) for a, n in zip(patch.start, patch.mask.shape, strict=True))
-        total[box] += patch.values * patch.mask
+        total[box] += np.where(patch.mask, patch.values, 0)
         hits[box] += patch.mask
     return total / np.maximum(hits, 1), hits > 0
 
 
 def ramp(shape, affine):
-    """A linear function of position, which linear interpolation keeps exactly."""
+    """A linear function of position, which interpolation keeps exactly."""
     index = np.moveaxis(np.indices(shape)[::-1], 0, -1)
     return 500 + (index @ affine[:3, : len(shape)].T + affine[:3, 3]) @ SLOPE
 
@@ -63,7 +64,7 @@ def assert_is_ramp(patches):
     mean, hit = average(patches)
     error = np.abs(mean - ramp(patches.shape, patches.affine))[hit]
     assert np.median(error) < 1e-3
-    assert error.max() < 2.5  # half a pixel at a mask's edge; the outside would cost hundreds
+    assert error.max() < 0.5  # a tenth of a pixel at a mask's edge; the outside would cost hundreds
 
 
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])

@@ -11,6 +11,7 @@ from distalign.cli import main
 from distalign.fusion import methods, sketch
 from distalign.verbs.fuse import plan as fusing
 from distalign.verbs.fuse import slabs as fuse_slabs
+from distalign.verbs.fuse import tasks, work
 from distalign.verbs.fuse.settings import FuseSettings
 
 
@@ -21,7 +22,7 @@ def scene(shape=(20, 23), count=12, seed=0):
         starts = [rng.integers(side // 2) for side in shape]
         window[tuple(slice(a, a + n * 2 // 3) for a, n in zip(starts, shape, strict=True))] = True
     dims = ("patch", *("depth", "row", "col")[-len(shape) :])
-    values = rng.uniform(0, 100, mask.shape).astype("f4")
+    values = (rng.uniform(0, 100, shape) + rng.normal(0, 5, mask.shape)).astype("f4")
     return xr.Dataset({"patches": (dims, values), "mask": (dims, mask)})
 
 
@@ -53,7 +54,7 @@ def test_any_slabs_and_chunks_give_the_average(tmp_path, monkeypatch, shape, sla
 
 def test_cropped_patches_give_the_sketch_of_whole_ones(monkeypatch):
     given, seen, fit = scene(), [], methods.fit
-    monkeypatch.setattr(fusing, "sketch_factor", lambda *_: 3)
+    monkeypatch.setattr(tasks, "sketch_factor", lambda *_: 3)
     monkeypatch.setattr(methods, "fit", lambda one, *rest: seen.append(one) or fit(one, *rest))
     distalign.fuse(given, method="average")
     for k in range(12):
@@ -98,7 +99,7 @@ def test_what_cannot_be_fused_says_why(monkeypatch):
         distalign.fuse(given.assign(mask=given["mask"] & False))
     with pytest.raises(DataError, match="one grid"):
         distalign.fuse(given.assign(mask=given["mask"].rename(row="y")))
-    monkeypatch.setattr(fusing, "_MOST_HELD_BYTES", 10_000)
+    monkeypatch.setattr(work, "_MOST_HELD_BYTES", 10_000)
     with pytest.raises(DataError, match="give an output store"):
         distalign.fuse(given, at="all")
 
@@ -130,7 +131,7 @@ def test_export_and_resume(tmp_path, capsys, shape):
     command = ["fuse", stored(given, tmp_path), "-o", output, "--method", "average"]
     assert main([*command, "--at", "0", "1"]) == main([*command, "--at", "0", "1"]) == 0
     assert "from an earlier run" in capsys.readouterr().out
-    for format, status in {"nifti": 0, "nrrd": 0, "ome-zarr": 0, "dicom": 2, "csv": 2}.items():
+    for format, status in {"nifti": 0, "nrrd": 0, "ome-zarr": 0, "dicom": 2, "csv": 0}.items():
         assert main(["export", output, "-o", str(folder), "--format", format]) == status
     voxels = nib.load(folder / "one/fused.nii.gz").get_fdata()
     np.testing.assert_allclose(voxels.T[1].squeeze(), average(given), atol=1e-3)
@@ -143,6 +144,16 @@ def test_the_report_has_a_gallery(tmp_path, page):
     page.locator(".gallery button").nth(2).click()
     assert page.locator(".gallery button[aria-pressed=true]").inner_text().startswith("2")
     assert page.locator(".maps canvas").count() == 9
+
+
+def test_the_report_shows_noise_as_dark(tmp_path, page):
+    quality = distalign.fuse(scene(), tmp_path / "f.zarr").attrs["quality"]
+    page.goto((tmp_path / "f.html").as_uri())
+    assert f"the noise is {quality['noise']:.3g}" in page.locator(".cards").inner_text()
+    brightest = """canvas => Math.max(...canvas.getContext("2d").getImageData(
+        canvas.width / 2 - 20, canvas.height / 2 - 20, 40, 40).data.filter((_, k) => k % 4 == 0))"""
+    page.wait_for_timeout(300)
+    assert 5 < page.locator(".maps canvas").nth(2).evaluate(brightest) < 40
 
 
 def test_the_fusion_demo(cli, tmp_path):

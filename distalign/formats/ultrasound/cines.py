@@ -20,7 +20,7 @@ from distalign.formats.mr.dicom.opening import read_dicom
 from distalign.formats.ultrasound.cine_colour import luma, overlaid, tint_of
 from distalign.formats.ultrasound.cine_frames import CUT_SHORT, Frames, frames_of
 from distalign.formats.ultrasound.cine_regions import View, painted, slices, view_of
-from distalign.formats.ultrasound.placing import Grid, corners, footprint, grid_around, resampled
+from distalign.formats.ultrasound.placing import Grid, corners, footprint, grid_around, on_grid
 from distalign.formats.ultrasound.sector import changes, cine_sector
 
 _BATCH = 16
@@ -54,6 +54,7 @@ def open_cine(path: Path, spacing: float | None, notes: tuple[str, ...] = ()) ->
         fingerprint=digest(frames.stamp, spacing),
         touched=last_change(path),
         footprint=footprint([(view.shape, view.affine)], grid, reading),
+        interpolated=bool(spacing),
     )
 
 
@@ -90,7 +91,7 @@ class _Loader:
         for screen in self.frames.read(self.numbers):
             frame = screen[slices(self.view.box)]
             mask = sector if tint is None else sector & ~overlaid(frame, tint)
-            yield resampled(luma(frame), mask, self.view.affine, self.grid)
+            yield on_grid(luma(frame), mask, self.view.affine, self.grid)
 
 
 @lru_cache(maxsize=8)  # a cine's batches follow one another, and each needs the same survey

@@ -22,7 +22,7 @@ from distalign.formats.ultrasound.placing import (
     corners,
     footprint,
     grid_around,
-    resampled,
+    on_grid,
     shift_onto,
 )
 from distalign.formats.ultrasound.rigid_table import RigidTable
@@ -47,8 +47,12 @@ def open_folder(files: Sequence[Path], table: RigidTable | None, spacing: float 
     masks = _masks(images)
     read = [image.path for image in (*images, *masks) if image]
     read += [data_file_of(path) for path in read if path.suffix.lower() in ITK_SUFFIXES]
-    if table:
-        images = [replace(one, affine=table.transform(one.path) @ one.affine) for one in images]
+    transforms = table.transforms(files) if table else np.tile(np.eye(4), (len(files), 1, 1))
+    used = np.isfinite(transforms[:, 0, 0]).tolist()
+    images = [
+        replace(one, affine=matrix @ one.affine) if known else one
+        for one, matrix, known in zip(images, transforms, used, strict=True)
+    ]
     grid = _common_grid(images, spacing)
     moved = sum(shift_onto(grid, image.shape, image.affine) is None for image in images)
     notes = [
@@ -57,35 +61,38 @@ def open_folder(files: Sequence[Path], table: RigidTable | None, spacing: float 
         "Masks are given." if masks[0] else "Masks are taken from each image's scan sector.",
         *sorted({note for image in images for note in image.notes}),
     ]
-    pairs = tuple(zip(images, masks, strict=True))
-    runs = [range(n, min(n + _BATCH, len(pairs))) for n in range(0, len(pairs), _BATCH)]
+    each = tuple(zip(images, masks, used, strict=True))
+    runs = [range(n, min(n + _BATCH, len(each))) for n in range(0, len(each), _BATCH)]
     reading = _MASKING_BYTES * max(math.prod(image.shape) for image in images)
     return Patches(
         count=len(images),
         shape=grid.shape,
         affine=grid.affine,
-        batches=[Batch(run, _Loader(pairs[run.start : run.stop], grid)) for run in runs],
+        batches=[Batch(run, _Loader(each[run.start : run.stop], grid)) for run in runs],
         notes=tuple(notes),
         fingerprint=digest(
             [(path.name, stamp(path)) for path in read],
             [image.affine.tolist() for image in images],
+            used,
             spacing,
         ),
         touched=last_change(*read),
         footprint=footprint(((image.shape, image.affine) for image in images), grid, reading),
+        interpolated=bool(moved),
+        transforms=transforms,
     )
 
 
 @dataclass(frozen=True)
 class _Loader:
-    pairs: tuple[tuple[Image, Image | None], ...]
+    images: tuple[tuple[Image, Image | None, bool], ...]  # each with its mask, and if it is used
     grid: Grid
 
     def __call__(self) -> Iterator[Patch]:
-        for image, given in self.pairs:
+        for image, given, used in self.images:
             values = image.pixels()
             mask = (given.pixels() > 0) & np.isfinite(values) if given else scan_sector(values)
-            yield resampled(values, mask, image.affine, self.grid)
+            yield on_grid(values, mask & used, image.affine, self.grid)
 
 
 def _masks(images: Sequence[Image]) -> list[Image | None]:

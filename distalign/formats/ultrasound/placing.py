@@ -10,8 +10,9 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from distalign.data.patches import MAX_GRID, Footprint, Patch
+from distalign.data.patches import MAX_GRID, Footprint, Patch, Plane
 from distalign.errors import DataError
+from distalign.fusion.registration.resampling import resampled
 
 SAME_PLACE = 0.01  # pixels: headers round their geometry
 
@@ -71,44 +72,27 @@ def shift_onto(grid: Grid, shape: Sequence[int], affine: np.ndarray) -> tuple[in
     return tuple(int(n) for n in start[: len(shape)][::-1])
 
 
-def resampled(values: np.ndarray, mask: np.ndarray, affine: np.ndarray, grid: Grid) -> Patch:
-    """An image on a grid of as many axes, interpolated linearly from inside its mask alone."""
+def on_grid(values: np.ndarray, mask: np.ndarray, affine: np.ndarray, grid: Grid) -> Patch:
+    """An image on a grid of as many axes, interpolated only if its pixels are not the grid's."""
     patch = _cropped((0,) * mask.ndim, values, mask)
     if not patch.mask.size:
         return patch
     if (shift := shift_onto(grid, mask.shape, affine)) is not None:
         return Patch(tuple(np.add(shift, patch.start).tolist()), patch.values, patch.mask)
-    to_grid, order = np.linalg.solve(grid.affine, affine), list(range(mask.ndim))[::-1]
-    linear = to_grid[np.ix_(order, order)]
-    offset = to_grid[order, 3] + linear @ patch.start
-    reach = np.array(list(product(*((-1, n) for n in patch.mask.shape)))) @ linear.T + offset
-    start = np.clip(np.floor(reach.min(0)), 0, np.subtract(grid.shape, 1)).astype(int)
-    stop = np.clip(np.ceil(reach.max(0)) + 1, start + 1, grid.shape).astype(int)
-    back = np.linalg.inv(linear)
-    total, weight = (
-        ndimage.affine_transform(
-            part, back, back @ (start - offset), tuple(stop - start), order=1, mode="grid-constant"
-        )
-        for part in (patch.values, patch.mask.astype(np.float32))
-    )
-    return _cropped(start.tolist(), total / np.maximum(weight, 0.5), weight >= 0.5)
+    order = [*reversed(range(mask.ndim)), 3]
+    return resampled(patch, np.linalg.solve(grid.affine, affine)[np.ix_(order, order)], grid.shape)
 
 
-def compounded(values: np.ndarray, mask: np.ndarray, affine: np.ndarray, grid: Grid) -> Patch:
+def compounded(values: np.ndarray, mask: np.ndarray, affine: np.ndarray, grid: Grid) -> Plane:
     """A 2D frame on a 3D grid: each voxel is the mean of the pixels nearest to it."""
     rows, cols = np.nonzero(mask & np.isfinite(values))
-    if not rows.size:
-        return _empty(3)
     to_grid = np.linalg.solve(grid.affine, affine)[2::-1]
     index = np.rint(to_grid[:, :1] * cols + to_grid[:, 1:2] * rows + to_grid[:, 3:]).astype(int)
-    index = np.clip(index, 0, np.subtract(grid.shape, 1)[:, None])  # ties at the grid's edge
-    start = index.min(1)
-    shape = tuple(index.max(1) - start + 1)
-    flat = np.ravel_multi_index(tuple(index - start[:, None]), shape)
+    flat = np.ravel_multi_index(tuple(index), grid.shape, "clip")  # ties at the grid's edge
     hit, voxel = np.unique(flat, return_inverse=True)
-    mean, seen = np.zeros(math.prod(shape), np.float32), np.zeros(math.prod(shape), bool)
-    mean[hit], seen[hit] = np.bincount(voxel, values[rows, cols]) / np.bincount(voxel), True
-    return Patch(tuple(start.tolist()), mean.reshape(shape), seen.reshape(shape))
+    means = np.bincount(voxel, values[rows, cols]) / np.bincount(voxel)
+    voxels = np.stack(np.unravel_index(hit, grid.shape), axis=1, dtype=np.int32)
+    return Plane(voxels, means.astype(np.float32))
 
 
 def _cropped(start: Sequence[int], values: np.ndarray, mask: np.ndarray) -> Patch:

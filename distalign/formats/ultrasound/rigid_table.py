@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ from distalign.errors import DataError, UsageError
 from distalign.formats.tables.text import has_spilt_over, plain_text, read_table
 from distalign.formats.ultrasound.images import image_name
 
-_FILE_COLUMNS = ("filename", "file name", "file_name", "name", "path", "image", "volume")
+_FILE_COLUMNS = ("filename", "file name", "file_name", "name", "path", "image", "volume", "patch")
 _MOTION = re.compile(r"(?:(t)([xyz])(?:[ _(\[]+mm)?|(r)([xyz])(?:[ _(\[]+(deg|rad)[a-z]*)?)[)\]]?")
 _ENTRY = re.compile(r"[a-z]*_?(\d)[_,]?(\d)?")
 _LAYOUTS = "m11 to m34 or m44; or tx, ty, tz (mm) with rx, ry, rz (degrees); or tx, ty, rz in 2D"
@@ -35,14 +37,29 @@ class RigidTable:
             named.setdefault(cell.parts, []).append(line)
         self._lines: dict[Path, list[int]] = {}
         self._folders: dict[int, set[Path]] = {}
+        # An export numbers the patches, since their files' names are not stored.
+        self._numbered, self._named = self._column == "patch", len(named)
+        self._numbered &= all("".join(parts).isdecimal() for parts in named)
+        numbers: dict[Path, Iterator[int]] = defaultdict(count)
         for file in files:
             forms = file.parts, (*file.parent.parts, image_name(file) or "")
             endings = [form[n:] for n in range(len(file.parts)) for form in forms]
+            if self._numbered:
+                endings = [(str(next(numbers[file.parent])),)]
             self._lines[file] = [line for ending in endings for line in named.get(ending, [])]
             for line in self._lines[file]:
                 self._folders.setdefault(line, set()).add(file.parent)
 
-    def transform(self, file: Path) -> np.ndarray:
+    def transforms(self, files: Sequence[Path]) -> np.ndarray:
+        """(file, 4, 4) for one folder. NaN for a patch that a fusion left out."""
+        if self._numbered and self._named != len(files):
+            raise DataError(
+                f"{self._path} numbers {self._named} patches, and {files[0].parent} has "
+                f"{len(files)}: give the folder that it was made from"
+            )
+        return np.array([self._transform(file) for file in files])
+
+    def _transform(self, file: Path) -> np.ndarray:
         lines = self._lines[file]
         if not lines:
             raise DataError(f"{self._path} has no row for {file}: add one, or move the file away")
@@ -50,9 +67,13 @@ class RigidTable:
             raise DataError(f"{self._path} names {file} on lines {sorted(lines)}: keep one")
         line = lines[0]
         try:
+            if len(self._folders[line]) > 1 and self._numbered:
+                raise ValueError("patches are numbered within one subject: give its folder alone")
             if len(self._folders[line]) > 1:
                 raise ValueError(f"several subjects have a {file.name}: write FOLDER/{file.name}")
             _check_width(self._text[line - 1], len(self._rows[line]))
+            if self._rows[line].get("left_out") == "1":
+                return np.full((4, 4), np.nan)
             return _rigid(_matrix(self._rows[line]))
         except ValueError as error:
             raise DataError(f"{self._path}, line {line}: {error}") from error

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from distalign.data.digests import digest, last_change
-from distalign.data.patches import Batch, Patch, Patches, check_grid
+from distalign.data.patches import Batch, Patches, Plane, check_grid
 from distalign.data.stack import MAX_SLICE_PIXELS
 from distalign.errors import DataError
 from distalign.formats.files import naming
@@ -83,6 +83,7 @@ def open_sweep(path: Path, calibration: Path | None, spacing: float | None) -> P
         ),
         touched=last_change(path, data_file_of(path)),
         footprint=footprint(((shape, pose) for pose in poses), grid, reading),
+        sweep=True,
     )
 
 
@@ -96,7 +97,7 @@ class _Loader:
     poses: np.ndarray  # (frame, 4, 4): [col, row, 0, 1] in the box -> mm
     grid: Grid
 
-    def __call__(self) -> Iterator[Patch]:
+    def __call__(self) -> Iterator[Plane]:
         pixels = itk_pixels(self.path)
         if self.listed and pixels.ndim == 3:
             pixels = np.moveaxis(pixels, -1, 0)

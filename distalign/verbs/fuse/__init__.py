@@ -6,9 +6,9 @@ from distalign.verbs.verb import Verb
 
 VERB = Verb(
     __name__,
-    about="fuse overlapping patches into one picture for each pose",
+    about="register overlapping patches, and fuse them into one picture for each pose",
     doing="fusing",
-    reads="a patches store, folders of volumes, or tracked sweeps",
+    reads="a patches store, folders of images, tracked sweeps, or DICOM cines",
     writes="fused.zarr",
     settings=(FuseSettings, PatchSettings, CohortSettings),
     kind="fused",

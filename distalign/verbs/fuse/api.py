@@ -21,6 +21,8 @@ def fuse(
     *,
     method: Literal["auto", "average", "mds", "lem", "vae"] = "auto",
     at: Literal["all"] | Sequence[int | Sequence[float]] | None = None,
+    positions: Literal["refine", "keep"] | None = None,
+    max_gap: float = 5.0,
     transforms: Place | None = None,
     calibration: Place | None = None,
     spacing: float | None = None,
@@ -33,18 +35,23 @@ def fuse(
     epochs: int = 300,
     seed: int = 0,
 ) -> xr.Dataset | xr.DataTree:
-    """Fuse each subject's overlapping, rigidly aligned patches into a picture for each pose.
+    """Register each subject's overlapping patches, and fuse them into a picture for each pose.
 
     Parameters
     ----------
     patches : path, list of paths, Dataset, DataTree or mapping
-        Folders of images, tracked sweeps, a patches store, or Datasets of ``patches`` and ``mask``.
+        Folders of images, tracked sweeps, DICOM cines, a patches store, or Datasets of ``patches``
+        and ``mask``.
     output : path or URL, optional
         A fused store to write, or to resume. Without one, the pictures are held in memory.
     method : {"auto", "average", "mds", "lem", "vae"}
         The default, or one of the four that Gomez et al. (2019) compare.
     at : "all", list of int, or list of points, optional
         Make pictures for every patch, for these patches, or at these points of the manifold.
+    positions : {"refine", "keep"}, optional
+        Whether each patch's rigid position is refined. By default only "auto" refines it.
+    max_gap : float
+        The widest gap between a sweep's frames that is filled in, in mm.
     transforms, calibration : path, optional
         A CSV file of each image's rigid transform; PLUS's XML file for tracked sweeps.
     spacing : float, optional

@@ -1,17 +1,20 @@
-"""What a fused subject exports: its three maps, and what must be said of them."""
+"""What a fused subject exports: its three maps, its transforms, and what must be said of them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from distalign.data.schema import numbers_along
-from distalign.exports.content import Content, values_of, volume_runs
+from distalign.errors import DataError
+from distalign.exports.content import Content, Request, values_of, volume_runs
 from distalign.exports.picture import Label, Picture
+from distalign.exports.table import write_table
 from distalign.verbs.fuse.schema import FUSED, MAPS
 
 _FLOAT = np.dtype("<f4")
@@ -19,6 +22,25 @@ _FLOAT = np.dtype("<f4")
 
 class Fused(Content):
     """One subject's fused pictures."""
+
+    formats = (*Content.formats, "csv")
+
+    @classmethod
+    def write(cls, folder: Path, contents: Mapping[str, Fused], request: Request) -> None:
+        if request.format == "csv":
+            (content,) = contents.values()
+            write_table(folder / "transforms.csv", content.transforms())
+        else:
+            super().write(folder, contents, request)
+
+    def transforms(self) -> dict[str, np.ndarray]:
+        """The columns of a table that `--transforms` reads."""
+        if "transform" not in self.result:
+            raise DataError("it was fused by a release that stored no transforms; fuse it again")
+        matrices = values_of(self.result["transform"].variable)
+        entries = {f"m{a + 1}{b + 1}": matrices[:, a, b] for a, b in np.ndindex(3, 4)}
+        left_out = np.isnan(matrices[:, 0, 0])
+        return {"patch": numbers_along(self.result, "patch"), "left_out": left_out, **entries}
 
     def pictures(self) -> Iterator[Picture]:
         """Each map, as a sequence of poses. A 2D picture is a volume of one slice."""

@@ -30,6 +30,7 @@ _PAIR_COPIES = 7
 _TELLING_PIXELS, _TELLING_COPIES = 2500, 6
 _RESEMBLANCE_PIXELS, _RESEMBLANCE_COPIES = 8192, 4
 _TRAINED_PIXELS, _TRAINED_COPIES = 2**17, 8  # as in `vae.py`, whose import needs PyTorch
+_PLANE_BYTES, _SWEEP_BYTES, _GAP_BYTES = 16, 10, 40  # for a voxel of a frame, the grid, and a slab
 
 
 def fuse_needs(
@@ -51,6 +52,17 @@ def fuse_needs(
     return Needs(
         memory=int(_ANY_RUN + held + max(stages)),
         disk=_FLOAT32 * len(MAPS) * pictures * pixels + spilled * _FLOAT32 * count * footprint.box,
+    )
+
+
+def sweep_needs(patches: Patches, slabs: Slabs, pictures: int) -> Needs:
+    """The same for a sweep's average, which holds its frames' voxels and three whole grids."""
+    pixels, footprint = math.prod(patches.shape), patches.footprint or _stored_footprint(patches)
+    slab = math.prod(slabs.size) * (_GAP_BYTES + 2 * len(MAPS) * _FLOAT32 * pictures)
+    stages = footprint.reading, _SWEEP_BYTES * pixels + slab
+    return Needs(
+        memory=int(_ANY_RUN + _PLANE_BYTES * patches.count * footprint.covered + max(stages)),
+        disk=_FLOAT32 * len(MAPS) * pictures * pixels,
     )
 
 

@@ -1,6 +1,6 @@
 // The panel of one fused subject.
 
-function panel({ method, grid, pictures, shown, planes, white, poseOf, points }) {
+function panel({ method, grid, pictures, shown, planes, white, errors, poseOf, points }) {
   let chosen = 0;
   const redraw = () => {
     buttons.forEach((button, k) => { button.ariaPressed = k === chosen; });
@@ -26,12 +26,15 @@ function panel({ method, grid, pictures, shown, planes, white, poseOf, points })
   });
   const some = shown.length < pictures ? `${shown.length} of ${pictures} pictures. ` : "";
   const cuts = planes.length > 1 ? "The middle planes across depth, rows and columns. " : "";
+  const [missed, noise, average] = errors.map((error) => (error === null ? null : `${+error.toPrecision(3)}`));
+  const tested = missed === null ? [] : [["held-out error", missed], ["noise", noise], ["plain average's error", average]];
+  const scale = missed === null ? "" : ` On its scale the noise is ${noise}, and the plain average's error ${average}.`;
   queueMicrotask(redraw);
   return [
-    figures([["patches", `${poseOf.length}`], ["pictures", `${pictures}`], ["grid", grid.join(" × ")], ["method", method]]),
+    figures([["patches", `${poseOf.length}`], ["pictures", `${pictures}`], ["grid", grid.join(" × ")], ["method", method], ...tested]),
     element("div", "cards",
       card("full", "Poses", `${some}Choose one to see what it rests on.`, element("div", "gallery", ...buttons)),
-      card("wide", "The chosen pose", `${cuts}Where coverage is black, no patch of this pose looked. Bright disagreement means mixed poses or misaligned patches.`,
+      card("wide", "The chosen pose", `${cuts}Where coverage is black, no patch of this pose looked. Bright disagreement means mixed poses or misaligned patches.${scale}`,
         element("div", "pair maps", ...titles.map((title) => element("p", "quiet", title)), ...views)),
       card("", "Manifold", "One dot a patch, coloured by picture; white dots belong to the chosen one.", manifold)),
   ];

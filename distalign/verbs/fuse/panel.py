@@ -12,6 +12,7 @@ from distalign.reporting.page import Panel
 from distalign.reporting.sprites import numbers, sprite
 
 _LONGEST = 256
+_NOISES, _AVERAGES = 4, 2  # white is so many times the noise, or the plain average's error
 
 
 def _data(result: xr.Dataset) -> dict[str, Any]:
@@ -19,10 +20,14 @@ def _data(result: xr.Dataset) -> dict[str, Any]:
     about, preview = result.attrs["previews"], result["preview"].values
     grid, pose_of = about["grid"], result["pose_of"].values
     mm = (spacing(np.array(result.attrs["affine"], float))[-len(grid) :] * grid).tolist()
+    quality = result.attrs["quality"]
     spans = [
         (0.0 if k else float(np.quantile(one, 0.002)), float(np.quantile(one, 0.998)))
         for k, one in enumerate(preview)
     ]
+    # On its own scale, a map of nothing but noise would look the worst of all.
+    if quality.get("average_error"):
+        spans[2] = 0.0, max(_NOISES * quality["noise"], _AVERAGES * quality["average_error"])
     planes = [
         {
             "mm": mm if len(grid) == 2 else mm[:k] + mm[k + 1 :],
@@ -41,6 +46,7 @@ def _data(result: xr.Dataset) -> dict[str, Any]:
         "shown": about["shown"],
         "planes": planes,
         "white": [high for _, high in spans],
+        "errors": [quality.get(name) for name in ("held_out_error", "noise", "average_error")],
         "poseOf": pose_of.tolist(),
         "points": numbers(result["embedding"].values[:, :2], 5),
     }

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from distalign.data.verdicts import DOUBTFUL, GOOD, VERDICTS
 from distalign.errors import DataError
+from distalign.fusion.held_out import Errors
 from distalign.fusion.model import Fusion
-from distalign.manifold.sampling import evenly_spaced
+from distalign.fusion.registration.groupwise import Registration
+from distalign.fusion.verdict import judged, misfits
+from distalign.verbs.fuse import previews
+from distalign.verbs.fuse.placement import Placement
 
-_MOST_SHOWN = 24
-_PREVIEW_SIDE = 256
+NOTHING = "every patch's mask is empty, or holds only NaN; there is nothing to fuse"
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,10 @@ class Fitted:
     places: np.ndarray  # (picture, component)
     pose_of: np.ndarray
     empty: np.ndarray  # (patch,): whether its mask is
-
-    @property
-    def shown(self) -> np.ndarray:
-        """The pictures that have previews."""
-        return evenly_spaced(len(self.places), _MOST_SHOWN)
+    left_out: np.ndarray  # (patch,): whether it fits nowhere
+    errors: Errors
+    noise: float  # its variance
+    sweep: bool = False
 
 
 def asked_pictures(at: Sequence[str] | None, patches: int) -> int | None:
@@ -62,71 +65,44 @@ def places_at(at: Sequence[str] | None, fusion: Fusion) -> tuple[np.ndarray, np.
     return np.array(places), pose_of
 
 
-def preview_planes(shape: tuple[int, ...]) -> list[tuple[slice, ...]]:
-    """The pixels that previews show: a thinned picture, or a volume's three middle planes."""
-    thinned = tuple(slice(0, side, -(-side // _PREVIEW_SIDE)) for side in shape)
-    if len(shape) == 2:
-        return [thinned]
-    return [
-        (*thinned[:axis], slice(side // 2, side // 2 + 1, 1), *thinned[axis + 1 :])
-        for axis, side in enumerate(shape)
-    ]
-
-
-def preview_parts(
-    maps: np.ndarray, region: tuple[slice, ...], shape: tuple[int, ...]
-) -> Iterator[tuple[tuple[Any, ...], np.ndarray]]:
-    """What one slab's (map, shown, *region) pictures add to `preview`, and where."""
-    for number, plane in enumerate(preview_planes(shape)):
-        taken, placed = [], []
-        for wanted, side in zip(plane, region, strict=True):
-            pixels = np.arange(wanted.start, wanted.stop, wanted.step)
-            first, end = np.searchsorted(pixels, [side.start, side.stop])
-            taken.append(pixels[first:end] - side.start)
-            placed.append(slice(first, end))
-        part = maps[(..., *np.ix_(*taken))]
-        if part.size:
-            if len(shape) == 3:
-                part = part.squeeze(2 + number)
-                del placed[number]
-            yield (..., number, *placed), part
-
-
-def preview_sizes(shape: tuple[int, ...]) -> list[list[int]]:
-    """The (down, across) pixels of each plane of `preview`, which is padded to the largest."""
-    return [
-        [
-            len(range(s.start, s.stop, s.step))
-            for k, s in enumerate(plane)
-            if len(shape) == 2 or k != n
-        ]
-        for n, plane in enumerate(preview_planes(shape))
-    ]
-
-
-def described(fitted: Fitted, overlaps: np.ndarray, shape: tuple[int, ...]) -> dict[str, Any]:
+def described(
+    fitted: Fitted, placement: Placement, overlaps: np.ndarray, notes: Sequence[str]
+) -> dict[str, Any]:
     """A result's attributes. `overlaps` says which patches share a pixel with another."""
-    count, reasons = len(overlaps), list(fitted.fusion.doubts)
-    empty, alone = np.flatnonzero(fitted.empty), np.flatnonzero(~overlaps & ~fitted.empty)
-    if len(empty):
-        reasons.append(f"{_some(empty)}: the mask is empty, so nothing is known of the pose")
-    if len(alone) and count > 1:
-        reasons.append(f"{_some(alone)}: no overlap with any other, so the pose is a guess")
+    count, used = len(overlaps), ~fitted.empty & ~fitted.left_out
+    alone = used & ~overlaps
+    figures, findings = judged(fitted.errors, fitted.noise, fitted.sweep)
+    findings += [(DOUBTFUL, doubt) for doubt in fitted.fusion.doubts]
+    for patches, reason in (
+        (fitted.left_out, "left out, with no place that fits the others"),
+        (misfits(fitted.errors), "a far worse fit than the others"),
+        (fitted.empty, "the mask is empty, so nothing is known of the pose"),
+        (alone & (count > 1), "no overlap with any other, so the pose is a guess"),
+    ):
+        if patches.any():
+            findings.append((DOUBTFUL, f"{_some(np.flatnonzero(patches))}: {reason}"))
     made = f"{len(fitted.places)} image(s) from {count} patches"
     return {
+        "affine": placement.affine.tolist(),
+        "notes": [*notes, *_registered(placement.registration)],
         "quality": {
-            "verdict": "doubtful" if reasons else "good",
-            "reasons": reasons,
-            "empty_patches": empty.tolist(),
-            "isolated_patches": alone.tolist(),
+            "verdict": min((verdict for verdict, _ in findings), key=VERDICTS.index, default=GOOD),
+            "reasons": [reason for _, reason in findings],
+            **figures,
+            "left_out_patches": np.flatnonzero(fitted.left_out).tolist(),
+            "empty_patches": np.flatnonzero(fitted.empty).tolist(),
+            "isolated_patches": np.flatnonzero(alone).tolist(),
         },
         "summary": "; ".join(filter(None, [made, fitted.fusion.summary])),
-        "previews": {
-            "shown": fitted.shown.tolist(),
-            "sizes": preview_sizes(shape),
-            "grid": list(shape),
-        },
+        "previews": previews.described(len(fitted.places), placement.slabs.shape),
     }
+
+
+def _registered(registration: Registration) -> list[str]:
+    if registration.from_nothing:
+        return ["The patches came with no positions, and are placed by what they show."]
+    moved = registration.moved
+    return [f"{moved.sum()} of {len(moved)} positions are corrected."] if moved.any() else []
 
 
 def _some(patches: np.ndarray) -> str:

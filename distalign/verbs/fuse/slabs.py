@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, product
 
 import numpy as np
 
 from distalign.data.patches import Batch, Patch, Patches
-from distalign.fusion.sketch import Sketch, coarse
 from distalign.store.scratch import Scratch, packed, unpacked
 
 SLAB_VALUES = 2**24  # of (patch, pixel) or (picture, pixel)
@@ -55,9 +54,31 @@ class Slabs:
 class Pieces:
     """Where one task left its patches."""
 
-    # By slab: its first byte, and for each piece the patch, byte count, start and stop.
-    index: dict[tuple[int, ...], tuple[int, np.ndarray]]
+    boxes: dict[int, Box]  # of each patch, by its number
+    # By slab: its first byte, and for each piece the patch and its byte count.
+    index: dict[tuple[int, ...], tuple[int, dict[int, int]]]
     content: bytes | Scratch
+
+    def patches(self, slabs: Slabs) -> Iterator[tuple[int, Patch]]:
+        """Each of them, whole again."""
+        content = self.read(0, sum(sum(sizes.values()) for _, sizes in self.index.values()))
+        offsets = {first: offset for first, (offset, _) in self.index.items()}
+        for number, box in self.boxes.items():
+            start = tuple(side.start for side in box)
+            values = np.empty(shape_of(box), np.float32)
+            for first, part in slabs.touching(box):
+                offset, size = offsets[first], self.index[first][1][number]
+                piece = unpacked(content[offset : offset + size]).reshape(shape_of(part))
+                values[_within(part, start)], offsets[first] = piece, offset + size
+            yield number, Patch(start, values, np.isfinite(values))
+
+    def read(self, start: int, length: int) -> memoryview:
+        if isinstance(self.content, bytes):
+            return memoryview(self.content)[start : start + length]
+        content = self.content.load(start, length) if length else b""
+        if content is None or len(content) != length:
+            raise InterruptedError("its scratch files went missing while it was being fused")
+        return memoryview(content)
 
 
 def reading_tasks(patches: Patches) -> list[list[Batch]]:
@@ -66,71 +87,44 @@ def reading_tasks(patches: Patches) -> list[list[Batch]]:
     return [list(own) for _, own in groupby(patches.batches, lambda b: b.patches.start // step)]
 
 
-def cut(
-    batches: Sequence[Batch], slabs: Slabs, factor: int, scratch: Scratch | None
-) -> tuple[dict[int, Patch], Pieces, list[int]]:
-    """The coarse form of each patch that is not empty, by its number; the pieces; `checksums`."""
-    sketched, by_slab, sums = {}, defaultdict(list), []
-    for number, patch in (one for batch in batches for one in batch.cropped(slabs.shape)):
-        sums += patch.checksum(number)
-        sketched[number] = _coarse(patch, slabs.shape, factor)
+def cut(patches: Iterable[tuple[int, Patch]], slabs: Slabs, scratch: Scratch | None) -> Pieces:
+    """The pieces of numbered patches, which are NaN outside their masks."""
+    boxes: dict[int, Box] = {}
+    by_slab: dict[tuple[int, ...], dict[int, bytes]] = defaultdict(dict)
+    for number, patch in patches:
+        boxes[number] = patch.box
         for first, box in slabs.touching(patch.box):
-            content = packed(patch.values[_within(box, patch.start)])
-            own = _within(box, first)
-            row = (number, len(content), *(s.start for s in own), *(s.stop for s in own))
-            by_slab[first].append((row, content))
+            by_slab[first][number] = packed(patch.values[_within(box, patch.start)])
     index, offset = {}, 0
     for first, pieces in by_slab.items():
-        index[first] = offset, np.array([row for row, _ in pieces])
-        offset += sum(len(content) for _, content in pieces)
-    whole = b"".join(content for pieces in by_slab.values() for _, content in pieces)
+        index[first] = offset, {number: len(content) for number, content in pieces.items()}
+        offset += sum(map(len, pieces.values()))
+    whole = b"".join(content for pieces in by_slab.values() for content in pieces.values())
     if scratch:
         scratch.save(whole)
-    return sketched, Pieces(index, scratch or whole), sums
-
-
-def sketch_of(sketched: dict[int, Patch], count: int, slabs: Slabs, factor: int) -> Sketch:
-    """Coarse patches, each in its place on the coarse grid."""
-    values = np.zeros((count, *(-(-side // factor) for side in slabs.shape)), np.float32)
-    mask = np.zeros(values.shape, bool)
-    for number, patch in sketched.items():
-        values[number][patch.box], mask[number][patch.box] = patch.values, patch.mask
-    return Sketch(values, mask, factor, slabs.shape)
+    return Pieces(boxes, index, scratch or whole)
 
 
 def slab_of(region: Box, count: int, cuts: Sequence[Pieces]) -> tuple[np.ndarray, np.ndarray]:
     """The (patch, pixel) values and mask of one slab."""
-    first, ndim = tuple(side.start for side in region), len(region)
-    values = np.zeros((count, *(side.stop - side.start for side in region)), np.float32)
+    first = tuple(side.start for side in region)
+    values = np.zeros((count, *shape_of(region)), np.float32)
     mask = np.zeros(values.shape, bool)
     for pieces in (pieces for pieces in cuts if first in pieces.index):
-        offset, rows = pieces.index[first]
-        content = _content(pieces.content, offset, int(rows[:, 1].sum()))
-        for number, length, *ends in rows.tolist():
-            box = (number, *map(slice, ends[:ndim], ends[ndim:]))
-            piece, content = unpacked(content[:length]).reshape(mask[box].shape), content[length:]
-            np.copyto(values[box], piece, where=np.isfinite(piece, out=mask[box]))
+        offset, sizes = pieces.index[first]
+        content = pieces.read(offset, sum(sizes.values()))
+        for number, size in sizes.items():
+            box = _within(pieces.boxes[number], first)
+            seen = mask[number][box]
+            piece, content = unpacked(content[:size]).reshape(seen.shape), content[size:]
+            np.copyto(values[number][box], piece, where=np.isfinite(piece, out=seen))
     return values.reshape(count, -1), mask.reshape(count, -1)
 
 
-def _content(where: bytes | Scratch, start: int, length: int) -> memoryview:
-    if isinstance(where, bytes):
-        return memoryview(where)[start : start + length]
-    content = where.load(start, length)
-    if content is None or len(content) != length:
-        raise InterruptedError("its scratch files went missing while it was being fused")
-    return memoryview(content)
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(side.stop - side.start for side in box)
 
 
 def _within(box: Box, origin: Sequence[int]) -> Box:
-    return tuple(slice(s.start - a, s.stop - a) for s, a in zip(box, origin, strict=True))
-
-
-def _coarse(patch: Patch, shape: tuple[int, ...], factor: int) -> Patch:
-    """Padded out to whole cells, it gives what it would on the whole grid."""
-    margins = [
-        (side.start % factor, min(-side.stop % factor, length - side.stop))
-        for side, length in zip(patch.box, shape, strict=True)
-    ]
-    values, mask = coarse(np.pad(patch.values, margins), np.pad(patch.mask, margins), factor)
-    return Patch(tuple(first // factor for first in patch.start), values, mask)
+    """The part of a box that lies in an array with this first pixel, as that array's index."""
+    return tuple(slice(max(s.start - a, 0), s.stop - a) for s, a in zip(box, origin, strict=True))

@@ -1,0 +1,111 @@
+"""The whole registration: a correction for each patch's position."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from distalign.data.patches import Patch
+from distalign.fusion.registration import rigid, stillness
+from distalign.fusion.registration.coarse_to_fine import badness_at, fitted
+from distalign.fusion.registration.layout import Layout
+from distalign.fusion.registration.poses import in_poses
+from distalign.fusion.registration.smoothing import Level
+from distalign.fusion.registration.unplaced import found_places
+from distalign.fusion.sketch import from_coarse
+
+_MOST_VALUES = 2**24  # in all the patches' boxes
+_LONGEST = 256  # pixels along the usual patch
+_THINNEST = 10  # pixels: smoothing leaves too little of a patch that is thinner
+_IN_PLACE = 0.06  # pixels: a correction below this is no better than none
+_ASTRAY = 3  # times what is no better than none, for one patch among many that are in place
+_PLAINLY_BETTER = 0.3  # the fall in the log of such a patch's misfit
+_WILD = 5  # standard deviations, beyond which a correction has no say in the mean
+
+
+@dataclass(frozen=True)
+class Registration:
+    """Where each patch belongs."""
+
+    matrices: np.ndarray  # (patch, axis + 1, axis + 1): from its place on the grid to the right one
+    unplaced: np.ndarray  # (patch,): it came with no position, and fits nowhere
+    from_nothing: bool = (
+        False  # the patches came with no positions, so they need a grid of their own
+    )
+
+    @classmethod
+    def none(cls, count: int, axes: int) -> Registration:
+        return cls(rigid.translation(np.zeros((count, axes))), np.zeros(count, bool))
+
+    @cached_property
+    def moved(self) -> np.ndarray:
+        """(patch,) bool."""
+        return (self.matrices != np.eye(self.matrices.shape[1])).any(axis=(1, 2))
+
+
+def registration_factor(boxes: np.ndarray) -> int:
+    """The least factor at which patches in boxes of these (patch, axis) sizes are small enough."""
+    volumes, axes = boxes.prod(axis=1, dtype=float), boxes.shape[1]
+    least = max(volumes.sum() / _MOST_VALUES, np.median(volumes) / _LONGEST**axes, 1)
+    return int(np.ceil(least ** (1 / axes)))
+
+
+def register(
+    patches: Mapping[int, Patch], count: int, factor: int, basis: np.ndarray
+) -> Registration:
+    """Register coarse patches, given by their numbers. The rest of `count` stay where they are.
+
+    The columns of the (3, axis) `basis` are the full grid's steps in mm.
+    """
+    axes, square = basis.shape[1], np.linalg.qr(basis, mode="r")
+    result, frame = Registration.none(count, axes), np.eye(axes + 1)
+    frame[:-1, :-1] = square * np.sign(np.diag(square))[:, None]
+    frame[:-1, :-1] /= np.linalg.det(frame) ** (1 / axes)
+    numbers = np.array([k for k, patch in patches.items() if patch.thickness >= _THINNEST], int)
+    if len(numbers) < 2:
+        return result
+    layout = Layout.of([patches[k] for k in numbers], frame)
+    if found := found_places(layout):
+        starts, placed = found
+        result.unplaced[numbers[~placed]], numbers = True, numbers[placed]
+        matrices = _refined(layout.moved(starts, placed), tracked=False) @ starts[placed]
+        pivots = layout.pivots.of(placed)
+        matrices = pivots.matrices(pivots.centred(pivots.corrections(matrices), placed[placed]))
+    else:
+        matrices = _refined(layout, tracked=True)
+    to_frame = frame @ np.linalg.inv(from_coarse(factor, axes))
+    moved = ~np.isclose(matrices, np.eye(axes + 1), atol=1e-9).all(axis=(1, 2))
+    result.matrices[numbers[moved]] = np.linalg.inv(to_frame) @ matrices[moved] @ to_frame
+    return Registration(result.matrices, result.unplaced, bool(found))
+
+
+def _refined(layout: Layout, tracked: bool) -> np.ndarray:
+    """Each patch's correction, as a matrix in the frame."""
+    fit, pivots = fitted(layout, tracked), layout.pivots
+    corrections, _, quiet = stillness.split(fit.factors, tracked)
+    if tracked and (few := _if_in_place(layout, corrections, quiet)) is not None:
+        return pivots.matrices(few)
+    corrections = in_poses(layout, corrections, fit.factors.distance_unsure())
+    usual = (np.abs(corrections) <= _WILD * corrections.std(axis=0) + _IN_PLACE).all(axis=1)
+    return pivots.matrices(pivots.centred(corrections, usual | ~usual.any()))
+
+
+def _if_in_place(layout: Layout, corrections: np.ndarray, quiet: float) -> np.ndarray | None:
+    """If most patches are in place, corrections that are 0 for all but those plainly astray.
+
+    A correction smaller than the motion of the stillest part of the scene may well be motion.
+    """
+    least = max(_IN_PLACE, quiet)
+    corrections = corrections - np.median(corrections, axis=0)
+    distances = layout.pivots.distances(corrections)
+    if np.quantile(distances, 0.5, method="lower") > least:
+        return None
+    corrections = corrections * (distances > _ASTRAY * least)[:, None]
+    if corrections.any():
+        level = Level.of(layout.patches, layout.frames, 1)
+        gain = badness_at(layout, level, 0 * corrections) - badness_at(layout, level, corrections)
+        corrections *= (gain > _PLAINLY_BETTER)[:, None]
+    return corrections

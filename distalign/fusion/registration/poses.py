@@ -1,0 +1,219 @@
+"""Registers each patch to what its own pose predicts, where the motion is sudden.
+
+A limb that has swung far is no small shift of its mean, so it frees or drags the patches that show
+little else. The poses are built up from the best anchored patches outwards. Each patch is tried in
+every pose and in a new one, and the tracker's likely error decides between equally good fits.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from distalign.compiled import compiled
+from distalign.data.patches import Patch
+from distalign.fusion.auto import most_poses
+from distalign.fusion.registration import rigid
+from distalign.fusion.registration.blocks import Blocks
+from distalign.fusion.registration.coarse_to_fine import refitted
+from distalign.fusion.registration.layout import Layout
+from distalign.fusion.registration.pose_pictures import PLAY, PosePictures
+from distalign.fusion.registration.resampling import resampled
+from distalign.fusion.registration.smoothing import (
+    Level,
+    as_3d_maps,
+    in_3d,
+    mapped,
+    sampled,
+)
+from distalign.fusion.sketch import Sketch, coarse_shape, sketch_factor
+from distalign.fusion.variance import variance_map
+
+_ROUNDS, _PASSES = 3, 2  # each round starts its poses afresh, from better places
+_SETTLED = 0.5  # pixels: a round that moves no patch further is the last
+_MOST_VALUES = 2**24  # of a sketch
+_LEVELS = ((2.0, 5), (1.0, 4))  # a width, and its steps
+_ANCHORED = 0.1  # pixels of uncertainty, below which a patch has nothing to gain here
+_MOST_POINTS = 800  # of a patch
+_FINALISTS = 5  # trials that go on to the finer level
+_FREEDOM = 8.0  # of a pixel's t distribution
+_TEMPER = 0.5  # smoothed points are not quite independent
+# Costs are twice the log of odds. These three kept most poses apart on the 2D phantom.
+_NEW_POSE = 30
+_CLEAR_LEAD = 30
+_SUPPORT = 0.4  # the worth of agreeing with a pose, beside that of contradicting it
+_OFF_GRID = 2.0  # as if a point fitted moderately, so that leaving the grid gains nothing
+
+
+def in_poses(layout: Layout, corrections: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
+    """The corrections, improved if the patches fall into a few poses.
+
+    `uncertainty` is (patch,), in pixels.
+    """
+    if uncertainty.max() < _ANCHORED:
+        return corrections
+    count, (first, shape) = len(corrections), layout.bounds()
+    factor = sketch_factor(count, shape, _MOST_VALUES)
+    shape = coarse_shape(shape, factor)
+    to_grid = np.diag([*[1 / factor] * len(shape), 1]) @ rigid.translation(-first)
+    levels = [Level.of(layout.patches, layout.frames, width * factor) for width, _ in _LEVELS]
+
+    def stages_at(places: np.ndarray) -> list[_Stage]:
+        return [
+            _Stage.of(level, layout.pivots, places, to_grid, shape, steps)
+            for level, (_, steps) in zip(levels, _LEVELS, strict=True)
+        ]
+
+    finest = stages_at(corrections)[-1]
+    pixels = variance_map(Sketch.of(dict(enumerate(finest.placed)), count, shape, 1, True))
+    if not pixels.mostly_still:
+        return corrections
+    blocks, moving = layout.blocks(), finest.known.moving
+    near = ndimage.maximum_filter(moving, int(blocks.side / factor))
+    at = np.clip(rigid.applied(to_grid, blocks.centres).round(), 0, np.subtract(shape, 1))
+    still = Blocks(blocks.centres[~near[tuple(at.astype(int).T)]], blocks.side)
+    if not len(still.centres):
+        return corrections
+    anchored = refitted(layout, still, corrections, levels)
+    better, uncertainty = anchored.corrections, anchored.distance_unsure()
+    sees_motion = [(patch.mask & moving[patch.box]).any() for patch in finest.placed]
+    tried = np.flatnonzero(sees_motion | (uncertainty > _ANCHORED))
+    for _ in range(_ROUNDS):
+        before = better
+        found = _given_to_poses(stages_at(before), before, tried[np.argsort(uncertainty[tried])])
+        if found is None:
+            return corrections
+        better = found
+        if layout.pivots.distances(better - before).max() < _SETTLED * factor:
+            break
+    return better
+
+
+def _given_to_poses(
+    stages: list[_Stage], corrections: np.ndarray, order: np.ndarray
+) -> np.ndarray | None:
+    """The corrections once these patches have found their poses; None if poses are too many."""
+    likely = rigid.spread(corrections) + PLAY
+    better, pose_of = corrections.copy(), np.full(len(corrections), -1)
+    for patch in np.tile(order, _PASSES):
+        for stage in stages if pose_of[patch] >= 0 else ():
+            stage.known.give(pose_of[patch], stage.placed[patch], -1)
+        better[patch], pose_of[patch] = _best_pose(stages, patch, better[patch], likely)
+        if pose_of[patch] == most_poses(len(corrections)):
+            return None
+        for stage in stages if pose_of[patch] >= 0 else ():
+            stage.place(patch, better[patch])
+            stage.known.give(pose_of[patch], stage.placed[patch])
+    return better
+
+
+def _best_pose(
+    stages: list[_Stage], patch: int, correction: np.ndarray, likely: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """A patch's correction and pose. One that fits two would make them alike, and gets -1."""
+    new = stages[0].known.poses
+    poses = np.arange(new + 1).repeat(2)  # each from where it is now, and from where it was given
+    trials = np.resize([correction, 0 * correction], (len(poses), len(correction)))
+    for stage in stages:
+        trials, costs = stage.registered(patch, poses, trials, likely)
+        order = np.argsort(costs + _NEW_POSE * (poses == new))
+        order = order[(np.arange(len(order)) < _FINALISTS) | (poses[order] == new)]
+        poses, trials, costs = poses[order], trials[order], costs[order]
+    rivals = (poses != poses[0]) & (poses != new) & (costs < costs[0] + _CLEAR_LEAD)
+    return trials[0], -1 if rivals.any() and poses[0] != new else int(poses[0])
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """The patches and the poses at one level of smoothing, on a small grid."""
+
+    level: Level
+    pivots: rigid.Pivots
+    to_grid: np.ndarray
+    shape: tuple[int, ...]
+    steps: int
+    placed: list[Patch]
+    known: PosePictures
+
+    @classmethod
+    def of(
+        cls,
+        level: Level,
+        pivots: rigid.Pivots,
+        corrections: np.ndarray,
+        to_grid: np.ndarray,
+        shape: tuple[int, ...],
+        steps: int,
+    ) -> _Stage:
+        matrices = to_grid @ pivots.matrices(corrections) @ np.linalg.inv(level.to_pixels)
+        placed = [resampled(level.patch(k), matrix, shape) for k, matrix in enumerate(matrices)]
+        known = PosePictures(placed, shape, most_poses(len(placed)))
+        return cls(level, pivots, to_grid, shape, steps, placed, known)
+
+    def place(self, patch: int, correction: np.ndarray) -> None:
+        matrix = self.pivots.of([patch]).matrices(correction[None])[0]
+        matrix = self.to_grid @ matrix @ np.linalg.inv(self.level.to_pixels[patch])
+        self.placed[patch] = resampled(self.level.patch(patch), matrix, self.shape)
+
+    def registered(
+        self, patch: int, poses: np.ndarray, trials: np.ndarray, likely: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One patch's (trial, number) corrections after Gauss-Newton steps, and their costs."""
+        points, values = self.level.points(patch, _MOST_POINTS)
+        pivots, pictures = self.pivots.of([patch] * len(poses)), self.known.pictures
+        pictures = pictures.reshape(*pictures.shape[:2], *(1, *self.shape)[-3:])
+        points = in_3d(points - pivots.centres[0])
+        used = slice(None) if pivots.axes == 3 else [1, 2, 5]
+        for step in range(self.steps + 1):
+            maps = self.to_grid @ pivots.matrices(trials) @ rigid.translation(pivots.centres[0])
+            normal, pull, costs = _normal_equations(
+                pictures, poses, as_3d_maps(maps), points, values, pivots.radius, self.known.noise
+            )
+            if step < self.steps:
+                normal = _TEMPER * normal[:, used][:, :, used] + np.diag(likely**-2)
+                pull = _TEMPER * pull[:, used] - trials / likely**2
+                change = np.linalg.solve(normal, pull[..., None])[..., 0]
+                trials = trials + rigid.limited(change, 1.5 * self.level.width)
+        return trials, _TEMPER * costs + ((trials / likely) ** 2).sum(axis=1)
+
+
+@compiled
+def _normal_equations(
+    pictures: np.ndarray,
+    poses: np.ndarray,
+    maps: np.ndarray,
+    points: np.ndarray,
+    values: np.ndarray,
+    radius: float,
+    noise: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each trial, those of a 3D correction; and twice the negative log of its likelihood."""
+    normal, pull, costs = np.zeros((len(maps), 6, 6)), np.zeros((len(maps), 6)), np.zeros(len(maps))
+    pixels, size, row = pictures.ravel(), pictures[0, 0].size, np.zeros(6)
+    shape = pictures.shape[2], pictures.shape[3], pictures.shape[4]
+    for trial, matrix in enumerate(maps):
+        scale, first = np.sqrt((matrix[2, :3] ** 2).sum()), 2 * size * poses[trial]
+        for k, value in enumerate(values):
+            z, y, x = mapped(matrix, points[k, 0], points[k, 1], points[k, 2])
+            mean, deeper, down, across = sampled(pixels, first, shape, (z, y, x))
+            if np.isnan(mean):
+                costs[trial] += _OFF_GRID
+                continue
+            variance = sampled(pixels, first + size, shape, (z, y, x))[0]
+            variance += PLAY**2 * (deeper**2 + down**2 + across**2)
+            z, y, x = z - matrix[0, 3], y - matrix[1, 3], x - matrix[2, 3]
+            row[0], row[1], row[2] = scale * deeper, scale * down, scale * across
+            row[3] = (deeper * y - down * z) / radius
+            row[4] = (deeper * x - across * z) / radius
+            row[5] = (down * x - across * y) / radius
+            squared = (value - mean) ** 2
+            weight = (_FREEDOM + 1) / (_FREEDOM * variance + squared)
+            costs[trial] += (_FREEDOM + 1) * np.log1p(squared / (_FREEDOM * variance))
+            costs[trial] += _SUPPORT * np.log(variance / noise)
+            for a in range(6):
+                pull[trial, a] += weight * row[a] * (value - mean)
+                for b in range(6):
+                    normal[trial, a, b] += weight * row[a] * row[b]
+    return normal, pull, costs
