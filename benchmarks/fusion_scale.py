@@ -21,27 +21,31 @@ mean.to_dataset(name="fused").to_zarr(sys.argv[2], consolidated=False)
 """
 
 
-def write_patches(store: Path, count: int) -> None:
-    """Noisy windows, half the grid on a side, of the 3D fetus's poses made larger."""
+def write_patches(store: Path, count: int, error: float) -> None:
+    """Noisy windows, half the grid on a side, of the 3D fetus's poses made larger.
+
+    Their positions are off by `error` voxels and degrees.
+    """
     import dask.array
     import xarray as xr
+    from scipy import ndimage
 
     from distalign.phantoms import kicking_fetus
+    from distalign.phantoms.misplacing import misplaced
 
     fetus = kicking_fetus(3, seed=9000)
-    poses = fetus.whole[np.unique(fetus.pose, return_index=True)[1]]
-    larger = [
-        np.arange(side) * own // side for side, own in zip(SHAPE, poses.shape[1:], strict=True)
-    ]
+    poses = [100 + ndimage.zoom(one, np.divide(SHAPE, one.shape), order=1) for one in fetus.truths]
 
     def patch(block_id: tuple[int, ...]) -> np.ndarray:
         rng, half = np.random.default_rng(block_id[0]), np.array(SHAPE) // 2
         starts = np.clip(rng.integers(-half // 3, half + half // 3), 0, half)
-        box = tuple(slice(a, a + n) for a, n in zip(starts, half, strict=True))
-        inside = np.ix_(*(own[side] for own, side in zip(larger, box, strict=True)))
-        values = np.zeros(SHAPE, np.float32)
-        values[box] = 100 + poses[rng.integers(len(poses))][inside] + rng.normal(0, 5, half)
-        return values[None]
+        # Errors have a mean of 0, so a second patch, which is empty, takes the opposite one.
+        mask = np.zeros((2, *SHAPE), bool)
+        mask[(0, *map(slice, starts, starts + half))] = True
+        pose, deviation = poses[rng.integers(len(poses))], error * np.sqrt(2)
+        values, _ = misplaced([pose, pose], mask, deviation, deviation, rng, order=1)
+        values[mask] += rng.normal(0, 5, half.prod())
+        return values[:1]
 
     chunks = ((1,) * count, *((side,) for side in SHAPE))
     values = dask.array.map_blocks(patch, chunks=chunks, meta=np.empty((0,) * 4, np.float32))
@@ -53,13 +57,14 @@ def write_patches(store: Path, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--patches", type=int, default=470)
+    parser.add_argument("--error", type=float, default=3, help="in voxels and degrees")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the patches")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        store = (given.keep or Path(scratch)) / f"patches-{given.patches}.zarr"
+        store = (given.keep or Path(scratch)) / f"patches-{given.patches}-{given.error:g}.zarr"
         if not store.exists():
             with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at its parent's
-                pool.submit(write_patches, store, given.patches).result()
+                pool.submit(write_patches, store, given.patches, given.error).result()
         costs = {
             "Dask average": timing.python("-c", _AVERAGE, store, Path(scratch, "mean.zarr")),
             "`distalign fuse`": timing.distalign("fuse", store, "-o", Path(scratch, "fused.zarr")),

@@ -16,7 +16,7 @@ from distalign.fusion.sketch import Sketch, cells_of
 from distalign.fusion.variance import VarianceMap, edge_noise
 from distalign.manifold.mds import classical_mds
 
-_AS_LIKELY = 30  # of the noise's variance: a misfit that is more by no more than this is no worse
+_AS_LIKELY = 6  # of the noise's variance: a misfit that is more by no more than this is no worse
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from distalign.data.patches import Patch, bounds
 
 _MOST_VALUES = 40_000_000
-_PLAY = 0.07  # pixels: about what registration and interpolation leave on the phantoms
+_PLAY = 0.1  # pixels: about what registration and interpolation leave on the phantoms
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import nibabel as nib
 import numpy as np
 import pytest
-import xarray as xr
+from scipy import ndimage
 
 import distalign
 from benchmarks.fusion_cases import Scene, texture
@@ -49,12 +49,12 @@ def test_an_exported_table_gives_the_same_picture_again(tmp_path, monkeypatch, c
     used = np.arange(11) != 2
     np.testing.assert_allclose(again["transform"][used], first["transform"][used], atol=1e-9)
     assert again.attrs["quality"]["empty_patches"] == [2]
-    in_mm = {dim: f"{dim}_mm" for dim in ("depth", "row", "col")}
-    both = (one[["fused", "coverage"]].swap_dims(in_mm) for one in (first, again))
-    first, again = xr.align(*both)
-    seen = (first["coverage"] > 0).values
-    assert seen.sum() > 30_000
-    np.testing.assert_allclose(again["fused"].values[seen], first["fused"].values[seen], atol=0.05)
+    # The grid is now that of the first image as the table turns it.
+    seen = np.argwhere(first["coverage"].values[0] > 3)
+    between = np.linalg.solve(again.attrs["affine"], first.attrs["affine"])
+    there = (seen[:, ::-1] @ between[:3, :3].T + between[:3, 3]).T[::-1]
+    theirs = ndimage.map_coordinates(again["fused"].values[0], there)
+    assert np.median(np.abs(theirs - first["fused"].values[0][tuple(seen.T)])) < 0.5
 
 
 def test_a_numbered_table_fits_one_folder_of_so_many_patches(tmp_path):

@@ -21,6 +21,7 @@ _WIDEST, _LEAST_WIDEST = 1 / 20, 2.0  # of a patch's side, and in pixels
 _LIKELY_ERROR = 1 / 12  # of a patch's side, until the errors have been measured
 _LOOKS_FOR_A_MODE = 5
 _SUSPECT = 0.15  # the share of patches that is searched for
+_FITTING = 0.25  # the share that is taken to be in the right place already
 _SAME_PLACE = 2.5  # pixels of a thumbnail
 _BETTER = 0.15  # the fall in the log of its misfit that keeps a patch in its new place
 _EQUALISED = 0.75  # fully, it makes too much of the noise in a flat background
@@ -56,7 +57,8 @@ class Fit:
     def improve(self, level: Level, steps: int) -> None:
         for _ in range(steps):
             if (shifts := self.measure(level)).precision.any():
-                self.factors.update(shifts, 2 * level.width)
+                # Errors are not known to be small until the pictures are sharp.
+                self.factors.update(shifts, 2 * level.width, (level.width - 1) / 2)
 
 
 def fitted(layout: Layout, tracked: bool) -> Fit:
@@ -126,6 +128,8 @@ def _try_other_places(fit: Fit, thumbnails: Thumbnails, level: Level, steps: int
     factors, badness = fit.factors, fit.badness
     pivots, corrections = factors.pivots, factors.corrections.copy()
     suspects, others = np.split(np.argsort(-badness), [int(np.ceil(_SUSPECT * len(badness)))])
+    # One that fits as the others do has nothing to gain.
+    suspects = suspects[badness[suspects] > np.quantile(badness, _FITTING) + _BETTER]
     matrices = pivots.matrices(corrections)
     mosaic = Mosaic(thumbnails, [thumbnails.placed(k, matrices[k]) for k in others])
     likely = max(np.sqrt(factors.error_variance[0]), _LIKELY_ERROR * pivots.side)

@@ -97,7 +97,7 @@ class Factors:
         self.modes = np.pad(self.modes, [(0, 0), (0, 0), (0, count)])
         self.mode_covariance = np.eye(total) * (self.blocks.side / 5) ** 2 / total
 
-    def update(self, shifts: Shifts, longest_step: float) -> None:
+    def update(self, shifts: Shifts, longest_step: float, least_error: float) -> None:
         """Fit the shifts, which were measured under the present corrections and displacements."""
         patches, before = len(self.state), self.corrections
         self.directions = shifts.directions
@@ -109,7 +109,9 @@ class Factors:
         loose = np.tile(self.own_variance.astype(np.float32), (patches, 1))[..., None]
         for _ in range(_ROUNDS):
             weights = shifts.precision / (1 + shifts.precision * loose)
-            loadings, left = self._solve(problem, observed, weights.reshape(patches, -1))
+            loadings, left = self._solve(
+                problem, observed, weights.reshape(patches, -1), least_error
+            )
             own = -loose * weights * left.reshape(weights.shape)
             loose = self._own_scale(own, loose * weights, loose)
         self.evidence = weights.sum(axis=0)
@@ -120,10 +122,10 @@ class Factors:
         self.corrections = before + limited(self.corrections - before, longest_step)
 
     def _solve(
-        self, problem: _Problem, observed: np.ndarray, weights: np.ndarray
+        self, problem: _Problem, observed: np.ndarray, weights: np.ndarray, least_error: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """One round. It gives the (block x direction, mode) loadings, and what is left."""
-        normal = problem.normal(weights) + self._error_precision()
+        normal = problem.normal(weights) + self._error_precision(least_error)
         terms = np.c_[np.ones(len(observed)), self.state].astype(np.float32)
         ridge = np.diag(np.full(terms.shape[1], _FREE))
         ridge[1:, 1:] = np.linalg.inv(self.mode_covariance)
@@ -179,7 +181,7 @@ class Factors:
         self.corrections = _each(self.uncertainty, projected) - _each(traded, self.state)
         self.uncertainty = self.uncertainty + traded @ self.state_covariance @ traded.mT
 
-    def _error_precision(self) -> np.ndarray:
+    def _error_precision(self, least: float) -> np.ndarray:
         """(patch, number, number) of the prior, once its scales have been fitted again."""
         squares = self.corrections**2 + np.einsum("pnn->pn", self.uncertainty)
         numbers, axes = squares.shape[1], self.pivots.axes
@@ -188,7 +190,7 @@ class Factors:
             for kind in (slice(axes), slice(axes, None)):  # shifts, then turns
                 mean = np.average(squares[:, kind].mean(axis=1), weights=share)
                 self.error_variance[kind] = mean + _FINEST**2
-        return share[:, None, None] * np.diag(1 / self.error_variance)
+        return share[:, None, None] * np.diag(1 / np.maximum(self.error_variance, least**2))
 
     def _own_scale(self, own: np.ndarray, decided: np.ndarray, loose: np.ndarray) -> np.ndarray:
         """(patch, block, 1) variances of own motion, by MacKay's update."""

@@ -36,7 +36,6 @@ _SETTLED = 0.5  # pixels: a round that moves no patch further is the last
 _MOST_VALUES = 2**24  # of a sketch
 _LEVELS = ((2.0, 5), (1.0, 4))  # a width, and its steps
 _ANCHORED = 0.1  # pixels of uncertainty, below which a patch has nothing to gain here
-_MOST_POINTS = 800  # of a patch
 _FINALISTS = 5  # trials that go on to the finer level
 _FREEDOM = 8.0  # of a pixel's t distribution
 _TEMPER = 0.5  # smoothed points are not quite independent
@@ -161,20 +160,19 @@ class _Stage:
         self, patch: int, poses: np.ndarray, trials: np.ndarray, likely: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """One patch's (trial, number) corrections after Gauss-Newton steps, and their costs."""
-        points, values = self.level.points(patch, _MOST_POINTS)
+        points, values = self.level.points(patch)
         pivots, pictures = self.pivots.of([patch] * len(poses)), self.known.pictures
         pictures = pictures.reshape(*pictures.shape[:2], *(1, *self.shape)[-3:])
         points = in_3d(points - pivots.centres[0])
-        used = slice(None) if pivots.axes == 3 else [1, 2, 5]
+        prior, from_pivot = np.diag(likely**-2), rigid.translation(pivots.centres[0])
         for step in range(self.steps + 1):
-            maps = self.to_grid @ pivots.matrices(trials) @ rigid.translation(pivots.centres[0])
+            maps = self.to_grid @ pivots.matrices(trials) @ from_pivot
             normal, pull, costs = _normal_equations(
                 pictures, poses, as_3d_maps(maps), points, values, pivots.radius, self.known.noise
             )
             if step < self.steps:
-                normal = _TEMPER * normal[:, used][:, :, used] + np.diag(likely**-2)
-                pull = _TEMPER * pull[:, used] - trials / likely**2
-                change = np.linalg.solve(normal, pull[..., None])[..., 0]
+                pull = _TEMPER * pull - trials / likely**2
+                change = np.linalg.solve(_TEMPER * normal + prior, pull[..., None])[..., 0]
                 trials = trials + rigid.limited(change, 1.5 * self.level.width)
         return trials, _TEMPER * costs + ((trials / likely) ** 2).sum(axis=1)
 
@@ -189,10 +187,14 @@ def _normal_equations(
     radius: float,
     noise: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each trial, those of a 3D correction; and twice the negative log of its likelihood."""
-    normal, pull, costs = np.zeros((len(maps), 6, 6)), np.zeros((len(maps), 6)), np.zeros(len(maps))
-    pixels, size, row = pictures.ravel(), pictures[0, 0].size, np.zeros(6)
+    """For each trial, those of its correction; and twice the negative log of its likelihood."""
+    pixels, size = pictures.ravel(), pictures[0, 0].size
     shape = pictures.shape[2], pictures.shape[3], pictures.shape[4]
+    numbers = 3 if shape[0] == 1 else 6
+    # Weighted derivatives by each number of the correction, and then the misfit.
+    rows = np.empty((numbers + 1, len(values)), np.float32)
+    ratios = np.empty((2, len(values)), np.float32)
+    sums, costs = np.empty((len(maps), numbers + 1, numbers + 1)), np.zeros(len(maps))
     for trial, matrix in enumerate(maps):
         scale, first = np.sqrt((matrix[2, :3] ** 2).sum()), 2 * size * poses[trial]
         for k, value in enumerate(values):
@@ -200,20 +202,35 @@ def _normal_equations(
             mean, deeper, down, across = sampled(pixels, first, shape, (z, y, x))
             if np.isnan(mean):
                 costs[trial] += _OFF_GRID
+                rows[:, k], ratios[:, k] = 0, 1
                 continue
             variance = sampled(pixels, first + size, shape, (z, y, x))[0]
             variance += PLAY**2 * (deeper**2 + down**2 + across**2)
+            spread = _FREEDOM * variance + (value - mean) ** 2
+            ratios[0, k], ratios[1, k] = spread / (_FREEDOM * variance), variance / noise
+            root = np.sqrt((_FREEDOM + 1) / spread)
             z, y, x = z - matrix[0, 3], y - matrix[1, 3], x - matrix[2, 3]
-            row[0], row[1], row[2] = scale * deeper, scale * down, scale * across
-            row[3] = (deeper * y - down * z) / radius
-            row[4] = (deeper * x - across * z) / radius
-            row[5] = (down * x - across * y) / radius
-            squared = (value - mean) ** 2
-            weight = (_FREEDOM + 1) / (_FREEDOM * variance + squared)
-            costs[trial] += (_FREEDOM + 1) * np.log1p(squared / (_FREEDOM * variance))
-            costs[trial] += _SUPPORT * np.log(variance / noise)
-            for a in range(6):
-                pull[trial, a] += weight * row[a] * (value - mean)
-                for b in range(6):
-                    normal[trial, a, b] += weight * row[a] * row[b]
-    return normal, pull, costs
+            shift, turn = root * scale, root / radius
+            if numbers == 3:
+                rows[0, k], rows[1, k] = shift * down, shift * across
+            else:
+                rows[0, k], rows[1, k], rows[2, k] = shift * deeper, shift * down, shift * across
+                rows[3, k] = turn * (deeper * y - down * z)
+                rows[4, k] = turn * (deeper * x - across * z)
+            rows[-2, k], rows[-1, k] = turn * (down * x - across * y), root * (value - mean)
+        costs[trial] += (_FREEDOM + 1) * _log_product(ratios[0]) + _SUPPORT * _log_product(
+            ratios[1]
+        )
+        sums[trial] = rows @ rows.T
+    return sums[:, :-1, :-1], sums[:, :-1, -1], costs
+
+
+@compiled
+def _log_product(factors: np.ndarray) -> float:
+    """Of factors that are 1 or more. A logarithm of each would cost more than all else."""
+    total, product = 0.0, 1.0
+    for factor in factors:
+        product *= factor
+        if product > 1e200:
+            total, product = total + np.log(product), 1.0
+    return total + np.log(product)

@@ -32,14 +32,14 @@ def resampled(patch: Patch, matrix: np.ndarray, grid: tuple[int, ...] | None = N
     """`matrix` takes the patch's grid to the new one. What falls outside `grid` is cut off."""
     start, stop = reach(patch, matrix)
     if grid:
-        start, stop = np.clip(start, 0, grid), np.clip(stop, 0, grid)
+        start, stop = np.minimum(np.maximum([start, stop], 0), grid)
     axes = patch.mask.ndim
-    source = np.pad(np.where(patch.mask, patch.values, np.nan), _MARGIN, constant_values=np.nan)
+    source = np.full([side + 2 * _MARGIN for side in patch.mask.shape], np.nan, np.float32)
+    np.copyto(source[(slice(_MARGIN, -_MARGIN),) * axes], patch.values, where=patch.mask)
     first = np.subtract(patch.start, _MARGIN)
     back = rigid.translation(-first) @ np.linalg.inv(matrix) @ rigid.translation(start)
     values = np.empty(np.maximum(stop - start, 0), np.float32)
     volume = (None,) * (3 - axes)
-    source = source.astype(np.float32, copy=False)
     spline = source.copy()
     for axis, side in enumerate(source.shape):
         _prefilter(spline.reshape(math.prod(source.shape[:axis]), side, -1))

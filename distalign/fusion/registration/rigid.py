@@ -18,7 +18,9 @@ def applied(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def translation(shift: np.ndarray) -> np.ndarray:
     """The homogeneous matrices of (..., axis) shifts."""
-    matrix = np.tile(np.eye(shift.shape[-1] + 1), (*shift.shape[:-1], 1, 1))
+    size = shift.shape[-1] + 1
+    matrix = np.empty((*shift.shape[:-1], size, size))
+    matrix[...] = np.eye(size)
     matrix[..., :-1, -1] = shift
     return matrix
 
@@ -26,7 +28,8 @@ def translation(shift: np.ndarray) -> np.ndarray:
 def rotation(angles: np.ndarray) -> np.ndarray:
     """(patch, axis, axis) from (patch, plane) radians, in the planes of `combinations`."""
     if angles.shape[1] == 1:
-        return Rotation.from_rotvec(angles * [0, 0, -1]).as_matrix()[:, :2, :2]
+        cos, sin = np.cos(angles), np.sin(angles)
+        return np.concatenate([cos, sin, -sin, cos], axis=1).reshape(-1, 2, 2)
     return Rotation.from_rotvec(angles[:, ::-1] * [-1, 1, -1]).as_matrix()
 
 
@@ -76,9 +79,11 @@ class Pivots:
 
     def matrices(self, corrections: np.ndarray) -> np.ndarray:
         """(patch, axis + 1, axis + 1)."""
-        turned = translation(self.centres + corrections[:, : self.axes])
-        turned[:, :-1, :-1] = rotation(corrections[:, self.axes :] / self.radius)
-        return turned @ translation(-self.centres)
+        turns = rotation(corrections[:, self.axes :] / self.radius)
+        turned = (turns @ self.centres[..., None])[..., 0]
+        matrices = translation(self.centres - turned + corrections[:, : self.axes])
+        matrices[:, :-1, :-1] = turns
+        return matrices
 
     def corrections(self, matrices: np.ndarray) -> np.ndarray:
         """The inverse of `matrices`."""

@@ -145,7 +145,10 @@ class Mosaic:
         values = np.where(patch.mask, patch.values, 0)
         own = np.stack([values, values**2, patch.mask], dtype=np.float32)
         own = np.pad(own, [(0, 0), *((n, 0) for n in patch.start - first)])
-        ours, theirs = fft.rfftn(own, shape, axes).conj(), self._spectra[shape]
+        ours, theirs = fft.rfft(own, shape[-1]), self._spectra[shape]
+        for axis in axes[-2::-1]:  # one by one, so that lines of padding are not transformed
+            ours = fft.fft(ours, shape[axis - 1], axis)
+        ours = ours.conj()
         both, power, other_power, overlap = fft.irfftn(
             ours[[0, 1, 2, 2]] * theirs[[0, 1, 2, 1]], shape, axes
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from distalign.fusion.registration.rigid import applied, translation
 
 # Where more of a Gaussian than this falls outside the mask, its mean is that of another place.
 _OUTSIDE = 0.1
+_MOST_POINTS = 800  # of a patch
 INDEPENDENT = 1.4  # points this many widths apart have noise of their own
 
 
@@ -27,6 +28,7 @@ class Level:
     starts: np.ndarray  # (patch + 1,) in `values`
     shapes: np.ndarray  # (patch, 3)
     to_pixels: np.ndarray  # (patch, axis + 1, axis + 1): from the frame, before any correction
+    _points: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, patches: Sequence[Patch], frames: np.ndarray, width: float) -> Level:
@@ -53,13 +55,18 @@ class Level:
         values = self.values[self.starts[number] : self.starts[number + 1]].reshape(shape)
         return Patch((0,) * values.ndim, values, np.isfinite(values))
 
-    def points(self, number: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+    def points(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Some (point, axis) places in the frame, before any correction, and a patch's values."""
+        if number not in self._points:
+            self._points[number] = self._chosen_points(number)
+        return self._points[number]
+
+    def _chosen_points(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         patch, to_frame = self.patch(number), np.linalg.inv(self.to_pixels[number])
         pixel = abs(np.linalg.det(to_frame))
         independent = patch.mask.sum() * pixel / (INDEPENDENT * self.width) ** patch.mask.ndim
         index = np.argwhere(patch.mask)
-        index = np.random.default_rng(0).permutation(index)[: min(most, int(independent))]
+        index = np.random.default_rng(0).permutation(index)[: min(_MOST_POINTS, int(independent))]
         return applied(to_frame, index), patch.values[tuple(index.T)]
 
 
@@ -75,8 +82,9 @@ def smoothed(patch: Patch, widths: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 def in_3d(points: np.ndarray) -> np.ndarray:
     """(..., 3) float32: 2D points get a depth of 0."""
-    margins = [(0, 0)] * (points.ndim - 1) + [(3 - points.shape[-1], 0)]
-    return np.pad(points, margins).astype(np.float32)
+    whole = np.zeros((*points.shape[:-1], 3), np.float32)
+    whole[..., -points.shape[-1] :] = points
+    return whole
 
 
 def as_3d_maps(matrices: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ _FOUND = 0.1  # of a state's variance
 _LOOKS = 600  # the blocks together count as so many independent ones
 _NEARLY_STILL, _STILL = 0.5, 0.1  # pixels; the first is narrowed to the second
 _QUIET = 0.1  # the share of the picture that shows how still anything in it is
+_WILD = 3  # standard deviations, beyond which none of a patch's errors is like the others'
 _SWAY = 4  # the whole may move so many times as far as that part
 
 
@@ -86,7 +87,7 @@ def _independent(rows: np.ndarray, errors: np.ndarray) -> np.ndarray:
     memory = (errors[1:] * errors[:-1]).sum() / ((errors**2).sum() + 1e-12)
     rows, errors = rows[1:] - memory * rows[:-1], errors[1:] - memory * errors[:-1]
     usual = spread(errors) ** 2 + 1e-4
-    variance = np.maximum(usual, errors**2 / 9)
+    variance = usual * np.maximum((errors**2 / usual).max(axis=1, keepdims=True) / _WILD**2, 1)
     return (rows / np.sqrt(variance)[..., None]).reshape(-1, rows.shape[2])
 
 
