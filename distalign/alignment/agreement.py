@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from distalign.alignment.drift import hides_a_rhythm, without_drift
+from distalign.alignment.drift import has_a_rhythm, vouches_by_drift, without_drift
 from distalign.alignment.held_out import (
     FEWEST_PAIRS,
     MOST_TESTED,
@@ -16,7 +16,7 @@ from distalign.alignment.held_out import (
 )
 from distalign.alignment.rivals import Lag, better_lag, error_reversed, lag_of
 from distalign.alignment.strays import Run, slipped_run, strays_of
-from distalign.alignment.trend import is_rhythm, repeats
+from distalign.alignment.trend import repeats
 from distalign.alignment.trial import (
     NEAR_CHANCE,
     SMALL,
@@ -73,9 +73,11 @@ def given_agreement(link: Links, first: Side, second: Side) -> Agreement:
         return Agreement(datasets, count)
     sides, rows = (first, second), _in_order(link, first, second)
     references = [k for k in (0, 1) if sides[k].noise <= sides[1 - k].noise + _AS_CLEAR]
-    if any(hides_a_rhythm(sides[k]) for k in references):
+    if any(vouches_by_drift(sides[k], sides[1 - k]) for k in references) and (
+        rhythmic := [k for k in (0, 1) if has_a_rhythm(sides[k])]
+    ):
         sides = without_drift(first), without_drift(second)
-        references = [k for k in references if is_rhythm(sides[k].scores.state)]
+        references = [k for k in references if k in rhythmic] or rhythmic
     trials = []
     for k in references:
         numbers = datasets[1 - k], datasets[k]

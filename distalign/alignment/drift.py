@@ -11,22 +11,25 @@ from dataclasses import replace
 import numpy as np
 
 from distalign.alignment.scores import Scores
-from distalign.alignment.trend import detrended, drifts, is_rhythm
+from distalign.alignment.trend import MOST, detrended, drifts, is_rhythm
 from distalign.alignment.trial import Side
 
 FOLLOWS_DRIFT = (
     "component 1 follows a slow drift, and not the faster rhythm beneath it; remove the drift, or "
     "any column of times, from the data"
 )
+_PART = 0.2  # of the variance: less than the excess error that is tolerated
 _FEWEST_SAMPLES = 50  # with fewer, the high-pass filter takes most of any series
 
 
-def hides_a_rhythm(side: Side) -> bool:
-    """Whether the dataset's state is mostly a drift, and a rhythm leads once that is removed."""
-    state = side.scores.state
-    if len(state) < _FEWEST_SAMPLES or not drifts(state):
-        return False
-    return is_rhythm(without_drift(side).scores.state)
+def vouches_by_drift(reference: Side, other: Side) -> bool:
+    """Whether a drift is most of the reference's state, or part of it and most of the other's."""
+    return drifts(reference.scores.state, share=_PART if drifts(other.scores.state) else MOST)
+
+
+def has_a_rhythm(side: Side) -> bool:
+    """Whether a rhythm leads once any drift is removed."""
+    return len(side.scores.state) >= _FEWEST_SAMPLES and is_rhythm(without_drift(side).scores.state)
 
 
 def without_drift(side: Side) -> Side:

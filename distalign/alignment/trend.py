@@ -6,7 +6,7 @@ import numpy as np
 
 _FEW_CYCLES = 4  # in the whole series; the shortest useful scan has twice as many breaths
 # Shares of the variance; empirical, from COIL-20 and drifting phantoms.
-_SLOW_SHARE, _MOST = 0.8, 0.5
+_SLOW_SHARE, MOST = 0.8, 0.5
 _FORESEEABLE = 0.4  # from the two values before; white noise has none
 
 
@@ -31,9 +31,9 @@ def repeats(state: np.ndarray) -> bool:
     return bool(detrended(state).var() > (1 - _SLOW_SHARE) * state.var())
 
 
-def drifts(state: np.ndarray, cycles: int = _FEW_CYCLES) -> bool:
-    """Whether most of a (sample,) state is slower than some cycles in the whole series."""
-    return bool(detrended(state, cycles=cycles).var() < (1 - _MOST) * state.var())
+def drifts(state: np.ndarray, cycles: int = _FEW_CYCLES, share: float = MOST) -> bool:
+    """Whether this share of a (sample,) state is slower than some cycles in the whole series."""
+    return bool(detrended(state, cycles=cycles).var() < (1 - share) * state.var())
 
 
 def is_rhythm(rest: np.ndarray) -> bool:

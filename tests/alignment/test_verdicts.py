@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import distalign
 from benchmarks import alignment_verdicts as cases
-from benchmarks.alignment_verdicts import view
+from benchmarks.alignment_verdicts import IN_TIME, pet_with_slower_mr, under_a_drift, view
 from distalign.alignment.agreement import Agreement, Misfit
 from distalign.alignment.drift import FOLLOWS_DRIFT
 from distalign.alignment.held_out import held_out_error
@@ -87,6 +87,13 @@ def test_pairs_are_tested_on_the_rhythm_beneath_a_drift_that_outweighs_it(random
     assert distalign.align([first, other], pairs="paired").verdicts == ["failed", "failed"]
     late = distalign.align([first, second], times=[SECONDS, SECONDS + 2])
     assert late.quality[1]["lag_s"] == pytest.approx(2)
+
+
+def test_a_drift_that_shows_no_rhythm_does_not_vouch_for_pairs_with_one():
+    random = np.random.default_rng(400110)
+    random.choice(len(IN_TIME))
+    case = under_a_drift(pet_with_slower_mr(random), random)
+    assert distalign.align(case.datasets, **case.keywords()).verdicts[-1] != "good"
 
 
 def test_a_column_of_times_does_not_vouch_for_pairs():

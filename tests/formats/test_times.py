@@ -23,6 +23,9 @@ FILES = {
     "one row": [",".join(map(str, SECONDS))],
     "pandas without index": [0, *SECONDS],
     "decimal commas": ["Zeit", *(f"{one:.2f}".replace(".", ",") for one in SECONDS)],
+    "units in cells": [f"{one / 60:.9f} min" for one in SECONDS],
+    "hours": ["time (hours)", *(10 + SECONDS / 3600)],
+    "starts": ["start,duration", *(f"{t - n % 2 / 8},{n % 2 / 4}" for n, t in enumerate(SECONDS))],
     "epoch": ["timestamp", *(f"{1.6e9 + one:.2f}" for one in SECONDS)],
 }
 
@@ -73,6 +76,7 @@ def test_arrays(tmp_path):
     ("lines", "message"),
     [
         (640 * np.arange(30), "no unit"),
+        (43894 + SECONDS / 86400, "no unit"),
         (["time", *SECONDS[::-1]], "go back at sample 1"),
         ([one.strftime("%H:%M:%S") for one in MOMENTS], "more digits"),
         ([*SECONDS[:9], "n/a", *SECONDS[10:]], "sample 9 has no time"),

@@ -100,8 +100,11 @@ def read_columns(path: Path, *, of_times: bool = False) -> list[Column]:
         numbers = numbers_in(path, (batch + 1).tolist(), grid, delimiter).reshape(len(rows), -1)
         for k, values in zip(numeric, numbers.T, strict=True):
             parts[k].append(values)
+    # A unit after each value, as in `640 ms`, counts as one in the heading.
+    units = [cell if UNIT.fullmatch(cell) else "" for cell in [*cells(start)[1:], ""]]
+    names = [f"{name} {unit}".strip() for name, unit in zip(header or padding, units, strict=False)]
     return [
-        Column(k + 1, header[k] if header else "", np.concatenate(parts[k]), clock)
+        Column(k + 1, names[k], np.concatenate(parts[k]), clock)
         for k, clock in sorted(clocks.items())
     ]
 

@@ -17,6 +17,8 @@ _UNITS = {
     "ms(ecs?)?|millis(ec(ond)?s?)?": 1e-3,
     "s(ecs?|econds?)?": 1.0,
     "min(s|utes?)?": 60.0,
+    "h(rs?|ours?)": 3600.0,
+    "days?": 86400.0,
 }
 UNIT = re.compile(rf"[\[(]?({'|'.join(_UNITS)})[\])]?", re.IGNORECASE)
 

@@ -6,6 +6,7 @@ No message names a time, since a date or a time of day may identify a patient.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
@@ -22,7 +23,8 @@ from distalign.formats.tables.samples import read_samples
 
 _HALF_DAY_S = 12 * 3600  # a clock's turn, as AM and PM are not read
 _DATED = 1900e10, 2200e10  # YYYYMMDDHHMMSS; Unix time is far from it in any unit
-_LONGEST_BARE_STEP = 10  # with no unit, a longer step is more likely in ms than in seconds
+_BARE_STEPS = 9e-4, 10  # with no unit, other steps are more likely in days or ms than in seconds
+_START, _DURATION = re.compile("start|begin(ning)?|onset"), re.compile("duration|length|dauer")
 
 
 def times_on_one_clock(given: Sequence[Any], names: Sequence[str]) -> list[np.ndarray]:
@@ -51,10 +53,18 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
     """A file's seconds, and whether they are times of day."""
     if path.suffix.lower() == ".npy":
         column = Column(1, "", _vector(read_samples(path)).astype(float), False)
-    else:
-        columns = read_columns(path, of_times=True)
-        with naming(path):
-            column = _time_column(columns)
+        return _seconds(column, path)
+    columns = read_columns(path, of_times=True)
+    lasting = next((one for one in columns if one.is_named(_DURATION)), None)
+    with naming(path):
+        column = _time_column(columns)
+    seconds, of_day = _seconds(column, path)
+    if lasting and lasting is not column and column.is_named(_START):
+        seconds = seconds + lasting.values / 2 * (lasting.unit_s or column.unit_s or 1)
+    return seconds, of_day
+
+
+def _seconds(column: Column, path: Path) -> tuple[np.ndarray, bool]:
     values = column.values
     if column.clock:
         return sample_times.unwrapped(values), True
@@ -62,10 +72,11 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
         values = values[1:]
     if column.unit_s in (None, 1) and (clock := _from_dicom_times(values)) is not None:
         return clock, True
-    if not column.unit_s and (step := np.median(np.diff(_checked(values)))) > _LONGEST_BARE_STEP:
+    step = np.median(np.diff(_checked(values)))
+    if not column.unit_s and not _BARE_STEPS[0] <= step <= _BARE_STEPS[1]:
         raise DataError(
             f"{path} has steps of {step:.4g} and no unit; save it as text, with the heading "
-            "`time (s)` or `time (ms)`"
+            "`time (s)`, `time (ms)` or `time (days)`"
         )
     return values * (column.unit_s or 1), False
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from distalign.alignment import links, volunteers
 from distalign.alignment.agreement import Agreement, given_agreement
-from distalign.alignment.drift import FOLLOWS_DRIFT, hides_a_rhythm
+from distalign.alignment.drift import FOLLOWS_DRIFT, has_a_rhythm
 from distalign.alignment.found import cohort_agreement, found_agreement
 from distalign.alignment.inhaling import UNKNOWN, rising_on_inhaling
 from distalign.alignment.joint import Joint, check_linked, joint_embedding
@@ -102,7 +102,7 @@ def _solve(
     # Only times or gates say that a signal in time is wanted. A grid in order has a slow axis too.
     in_time = settings.bins or described[0].side.seconds is not None
     if in_time and any(
-        drifts(own[:, 0]) and hides_a_rhythm(one.side)
+        drifts(own[:, 0]) and drifts(one.side.scores.state) and has_a_rhythm(one.side)
         for own, one in zip(embeddings, described, strict=True)
     ):
         joint = replace(joint, doubts=[[*own, FOLLOWS_DRIFT] for own in joint.doubts])
