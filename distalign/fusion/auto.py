@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from distalign.fusion.continuous import continuous_motion
-from distalign.fusion.distinct import distinct_poses, held_out_error
+from distalign.fusion.distinct import SUDDEN, distinct_poses, held_out_error
 from distalign.fusion.model import Fusion
 from distalign.fusion.sketch import Sketch
 from distalign.fusion.variance import VarianceMap, informative_pixels, variance_map
@@ -16,6 +16,7 @@ _PATCHES_FOR_A_POSE = 4
 _MOST_POSES = 64
 _COST_OF_A_POSE = 0.002
 _HANDICAP = 0.05
+_UNRELATED = 0.15  # of the picture's variance; unrelated pictures have a median difference of 0.9
 _USEFUL = 0.85  # a model that leaves more of the variance than this has found no motion
 
 
@@ -47,7 +48,27 @@ def fit(sketch: Sketch) -> Fusion:
         # Its error is taken within patches that it has fitted, which flatters it.
         found.append((smooth[0], smooth[1] + _HANDICAP))
     best, left = min(found, key=lambda one: one[1], default=(None, 1.0))
-    return best if best and left < _USEFUL else _still(sketch, pixels)
+    if not best or left >= _USEFUL:
+        return _still(sketch, pixels)
+    if best.summary == SUDDEN and _has_unrelated_poses(best, sketch, pixels):
+        doubt = "some poses have little in common with the rest, and may be of something else"
+        return replace(best, doubts=(doubt,))
+    return best
+
+
+def _has_unrelated_poses(fusion: Fusion, sketch: Sketch, pixels: VarianceMap) -> bool:
+    """Patches of another scene agree with each other as a pose's do, but hardly with the others."""
+    count = len(sketch.mask)
+    values, mask = sketch.values.reshape(count, -1), sketch.mask.reshape(count, -1)
+    looks, total = pixels.count.ravel(), (pixels.mean * pixels.count).ravel()
+    limit = _UNRELATED * pixels.mean[pixels.count > 0].var() + np.median(pixels.noises)
+    for own in (fusion.pose_of == pose for pose in range(len(fusion.poses))):
+        seen, summed = mask[own].sum(axis=0), values[own].sum(axis=0)
+        both = (seen > 0) & (looks > seen)
+        apart = summed[both] / seen[both] - (total - summed)[both] / (looks - seen)[both]
+        if both.any() and np.median(apart**2) > limit:
+            return True
+    return False
 
 
 def _still(sketch: Sketch, pixels: VarianceMap) -> Fusion:

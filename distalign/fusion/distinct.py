@@ -16,6 +16,7 @@ from distalign.fusion.sketch import Sketch, cells_of
 from distalign.fusion.variance import VarianceMap, edge_noise
 from distalign.manifold.mds import classical_mds
 
+SUDDEN = "sudden motion"
 _AS_LIKELY = 6  # of the noise's variance: a misfit that is more by no more than this is no worse
 
 
@@ -119,7 +120,7 @@ def _poses(
     poses = classical_mds(apart * np.median(pixels.noises), floor=1e-4)  # no two share a place
     moves = ndimage.binary_dilation(pixels.moving)
     render = _Renderer(poses, own[kept], lent, moves, sketch.factor)
-    return Fusion(poses[pose_of], poses, pose_of, render, "sudden motion")
+    return Fusion(poses[pose_of], poses, pose_of, render, SUDDEN)
 
 
 def _misfits(

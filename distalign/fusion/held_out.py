@@ -12,7 +12,7 @@ from distalign.fusion.sketch import Sketch
 MOST_TESTED = 2**23  # of (patch, pixel)
 DISPLACED = 0.1  # of a patch's side
 _FOLDS = 5
-_BULK = 0.8  # a limb that only one patch saw is a smaller part of that patch than the rest of this
+_BULK = 0.7  # a limb that only one patch saw is a smaller part of that patch than the rest of this
 
 
 class Errors(NamedTuple):

@@ -13,7 +13,7 @@ from distalign.fusion.held_out import Errors
 
 _NO_BETTER = 0.9  # of the displaced picture's error
 # Shares of the displaced picture's excess.
-_FAILED_EXCESS, _DOUBTFUL_EXCESS, _SLIGHT_EXCESS = 0.6, 0.25, 0.04
+_FAILED_EXCESS, _DOUBTFUL_EXCESS, _SLIGHT_EXCESS = 0.6, 0.2, 0.04
 _DOUBTFUL_IN_A_SWEEP = 0.45  # no frame lies where a held-out one does, so speckle is not foretold
 _UNEXPLAINED = 0.6  # of the plain average's excess
 _FAR_WORSE = 3  # times the error of the median patch
