@@ -126,6 +126,12 @@ def test_real_cines_are_fused_nearly_as_well_as_in_place(public_data, name):
     assert {one.attrs["quality"]["verdict"] for one in results} == {"good"}
 
 
+@pytest.mark.parametrize("name", ["echo", "liver JY02", "liver KS81"])
+def test_motion_in_a_few_patches_is_not_taken_for_misplacement(public_data, name):
+    scene = Scene.of(cines(public_data)[name][:30], 0.55, 1)
+    assert not distances(scene, scene.fused()).any()
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(16))
 def test_any_few_patches_give_finite_pictures(seed):

@@ -44,6 +44,12 @@ def test_a_stranger_among_placed_patches_leaves_no_trace(stranger):
     np.testing.assert_allclose(result["fused"], scene.fused()["fused"], atol=1e-3)
 
 
+def test_another_scene_is_not_a_pose():
+    scene = still_scene()
+    scene.values[::3] = Scene.of(scene.whole[:, ::-1], 0.6, 0, noise=8).values[::3]
+    assert scene.fused(positions="keep").attrs["quality"]["verdict"] != "good"
+
+
 def test_an_average_that_blurs_motion_is_doubtful():
     scene = fetus_scene(2, seed=43, patches=120)
     ours, plain = (scene.fused(method=one).attrs["quality"] for one in ("auto", "average"))

@@ -29,6 +29,7 @@ class Shifts(NamedTuple):
     precision: np.ndarray  # the same shape; 0 where the patch has no part of the block
     misfit: np.ndarray  # (patch, block): its variance about the mean, over the other patches'
     seen: np.ndarray  # (patch, block): the share of the block that it has
+    variance: np.ndarray  # (block,): of the patches about their mean
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Blocks:
         worth = _TEMPER * min(1, self.side / count / apart) ** axes
         precision = worth * stiffness / own[..., None]
         shift = np.divide(-pull, stiffness, out=np.zeros_like(pull), where=precision > 1e-6)
-        return Shifts(directions, shift, precision, own / usual, points / len(offsets))
+        return Shifts(directions, shift, precision, own / usual, points / len(offsets), usual)
 
 
 @compiled

@@ -97,15 +97,6 @@ def refitted(
     return fit.factors
 
 
-def badness_at(layout: Layout, level: Level, corrections: np.ndarray) -> np.ndarray:
-    """(patch,): how badly each fits the plain mean, under these corrections."""
-    fit = Fit.at_rest(layout, layout.blocks())
-    fit.factors.corrections = corrections
-    for _ in range(3):  # so that those that fit badly stop counting
-        fit.measure(level)
-    return fit.badness
-
-
 def _equalised(layout: Layout) -> Layout:
     """Mostly by histogram, so that an edge in the dark counts as one in the bright does."""
     some = layout.patches[:: 1 + len(layout.patches) // 64]

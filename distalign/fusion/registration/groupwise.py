@@ -10,19 +10,16 @@ import numpy as np
 
 from distalign.data.patches import Patch
 from distalign.fusion.registration import rigid, stillness
-from distalign.fusion.registration.coarse_to_fine import badness_at, fitted
+from distalign.fusion.registration.coarse_to_fine import fitted
+from distalign.fusion.registration.in_place import IN_PLACE, if_in_place
 from distalign.fusion.registration.layout import Layout
 from distalign.fusion.registration.poses import in_poses
-from distalign.fusion.registration.smoothing import Level
 from distalign.fusion.registration.unplaced import found_places
 from distalign.fusion.sketch import from_coarse
 
 _MOST_VALUES = 2**24  # in all the patches' boxes
 _LONGEST = 256  # pixels along the usual patch
 _THINNEST = 10  # pixels: smoothing leaves too little of a patch that is thinner
-_IN_PLACE = 0.06  # pixels: a correction below this is no better than none
-_ASTRAY = 3  # times what is no better than none, for one patch among many that are in place
-_PLAINLY_BETTER = 0.3  # the fall in the log of such a patch's misfit
 _WILD = 5  # standard deviations, beyond which a correction has no say in the mean
 
 
@@ -86,26 +83,8 @@ def _refined(layout: Layout, tracked: bool) -> np.ndarray:
     """Each patch's correction, as a matrix in the frame."""
     fit, pivots = fitted(layout, tracked), layout.pivots
     corrections, _, quiet = stillness.split(fit.factors, tracked)
-    if tracked and (few := _if_in_place(layout, corrections, quiet)) is not None:
+    if tracked and (few := if_in_place(layout, corrections, quiet)) is not None:
         return pivots.matrices(few)
     corrections = in_poses(layout, corrections, fit.factors.distance_unsure())
-    usual = (np.abs(corrections) <= _WILD * corrections.std(axis=0) + _IN_PLACE).all(axis=1)
+    usual = (np.abs(corrections) <= _WILD * corrections.std(axis=0) + IN_PLACE).all(axis=1)
     return pivots.matrices(pivots.centred(corrections, usual | ~usual.any()))
-
-
-def _if_in_place(layout: Layout, corrections: np.ndarray, quiet: float) -> np.ndarray | None:
-    """If most patches are in place, corrections that are 0 for all but those plainly astray.
-
-    A correction smaller than the motion of the stillest part of the scene may well be motion.
-    """
-    least = max(_IN_PLACE, quiet)
-    corrections = corrections - np.median(corrections, axis=0)
-    distances = layout.pivots.distances(corrections)
-    if np.quantile(distances, 0.5, method="lower") > least:
-        return None
-    corrections = corrections * (distances > _ASTRAY * least)[:, None]
-    if corrections.any():
-        level = Level.of(layout.patches, layout.frames, 1)
-        gain = badness_at(layout, level, 0 * corrections) - badness_at(layout, level, corrections)
-        corrections *= (gain > _PLAINLY_BETTER)[:, None]
-    return corrections
