@@ -13,11 +13,10 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from distalign.data.patches import Patch
 from distalign.fusion.registration import rigid
 
-# Chosen for the least error on another seed; see "Fusion" in docs/measurements.md.
+# On another seed, these and mean squares erred less than 4 pairs, 3 levels or correlation did.
 NEIGHBORS = 12
-METRIC = "MeanSquares"
 POINTS = 3000
-LEVELS = [4, 2, 1], [3, 1.5, 0.5]
+LEVELS = [2, 1], [2, 0.5]
 _TRACKER = 0.02  # the weight of a patch's given place, beside a pair's
 
 
@@ -55,7 +54,7 @@ def _registered(fixed: sitk.Image, moving: sitk.Image, centre: np.ndarray) -> si
     transform = sitk.Euler2DTransform() if len(centre) == 2 else sitk.Euler3DTransform()
     transform.SetCenter(centre)
     method = sitk.ImageRegistrationMethod()
-    getattr(method, f"SetMetricAs{METRIC}")()
+    method.SetMetricAsMeanSquares()
     if (pixels := fixed.GetNumberOfPixels()) > POINTS:
         method.SetMetricSamplingStrategy(method.REGULAR)
         shares = [min(1, POINTS * shrink ** len(centre) / pixels) for shrink in LEVELS[0]]

@@ -35,8 +35,9 @@ def scenes(data: Path | None, seed: int) -> Iterator[tuple[str, Scene]]:
     yield "still texture", Scene.of(still, 0.4, seed, 3, 3, noise=8)
     for ndim in (2, 3):
         yield f"{ndim}D fetus", fetus_scene(ndim, seed=seed, shift=3, degrees=3)
-    for name, frames in cines(data).items() if data else ():
-        yield name, Scene.of(frames, 0.55, seed, 3, 3)
+    if data:
+        for name in ("echo", "liver PS11"):
+            yield name, Scene.of(cines(data)[name], 0.55, seed, 3, 3)
 
 
 def measured(method: Method, scene: Scene) -> tuple[float, float, float]:

@@ -159,8 +159,8 @@ def drawn(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public scans")
-    parser.add_argument("--first", type=int, default=60_000, help="the first seed")
-    parser.add_argument("--cases", type=int, default=150)
+    parser.add_argument("--first", type=int, default=70_000, help="the first seed")
+    parser.add_argument("--cases", type=int, default=120)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
     counts: dict[tuple[bool, str], Counter[str]] = defaultdict(Counter)

@@ -99,6 +99,7 @@ class Patches:
     touched: int = 0  # when any of them last changed
     footprint: Footprint | None = None  # None if each patch is stored on the whole grid
     sweep: bool = False  # whether each is a `Plane`
+    cine: bool = False  # whether they are frames that are known to lie in one place
     interpolated: bool = False  # whether the reader resamples any of them
     transforms: np.ndarray | None = None  # (patch, 4, 4) in mm: those that the reader applies
 

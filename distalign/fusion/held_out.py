@@ -12,7 +12,7 @@ from distalign.fusion.sketch import Sketch
 MOST_TESTED = 2**23  # of (patch, pixel)
 DISPLACED = 0.1  # of a patch's side
 _FOLDS = 5
-_BULK = 0.7  # a limb that only one patch saw is a smaller part of that patch than the rest of this
+_BULK = 0.7  # of a patch's pixels, so that a limb alone does not make it a misfit
 
 
 class Errors(NamedTuple):
@@ -22,7 +22,7 @@ class Errors(NamedTuple):
     fusion: np.ndarray  # their mean
     average: np.ndarray  # the same, of the plain average of the other patches
     displaced: np.ndarray  # the same, of the fusion displaced by a tenth of a patch's side
-    bulk: np.ndarray  # what most of the patch's pixels are within, vouched for or not
+    bulk: np.ndarray  # what most of the patch's pixels are within
     bulk_displaced: np.ndarray
 
     @classmethod
@@ -74,9 +74,13 @@ def patch_errors(
     missed, apart = (own - foretold) ** 2, (own - displaced) ** 2
     known = np.isfinite(apart)
     if not (vouched := vouched & known.any(axis=0)).any():
+        vouched = known.any(axis=0)
+    if not vouched.any():
         return (0.0,) * len(Errors._fields)
     squares = missed, (own - average) ** 2, np.nansum(apart, 0) / np.maximum(known.sum(axis=0), 1)
-    bulks = (np.quantile(one, _BULK) for one in (missed, apart[known]))
+    # A stranger makes all that it covers seem to move, so little of it is vouched for.
+    judged = vouched | (vouched.mean() < 1 - _BULK)
+    bulks = (np.quantile(one, _BULK) for one in (missed[judged], apart[known & judged]))
     return vouched.sum(), *(one[vouched].mean() for one in squares), *bulks
 
 

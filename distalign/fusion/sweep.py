@@ -20,6 +20,7 @@ from distalign.fusion.sketch import cells_of, coarse_shape
 from distalign.fusion.variance import grain
 
 _TESTED = 1500  # voxels of a frame
+_JUMP_MM, _JUMP = 5, 10  # a step is a jump if it is this long, and so many times the usual one
 _LINES = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
 
 
@@ -30,7 +31,7 @@ class Sweep:
         self, frames: Mapping[int, Plane], shape: tuple[int, ...], basis: np.ndarray, gap: float
     ) -> None:
         """The columns of `basis` are the grid's steps, and `gap` is the longest line, in mm."""
-        self._frames, self._gap = frames, gap
+        self._frames, self._basis, self._gap = frames, basis, gap
         self._lengths = np.linalg.norm(_LINES @ basis.T, axis=1)
         # Sums are taken about one level, or float32 would lose a small spread on a bright picture.
         self._level = np.float32(np.mean([frame.values.mean() for frame in frames.values()]))
@@ -66,6 +67,17 @@ class Sweep:
             rows[number] = self._frame_errors(frame)
             self._total[where], self._squares[where], self._count[where] = exact
         return Errors.of(rows, count)
+
+    def doubts(self) -> tuple[str, ...]:
+        """A jump spoils only the frames beside it, so held-out errors hardly show one."""
+        numbers, frames = list(self._frames), list(self._frames.values())
+        steps = np.diff([frame.voxels.mean(axis=0) for frame in frames], axis=0)
+        normals = np.array([_normal(frame) for frame in frames])[1:]
+        sideways = steps - (steps * normals).sum(axis=1, keepdims=True) * normals
+        mm = np.linalg.norm(sideways @ self._basis.T, axis=1)
+        if not len(mm) or mm.max() <= max(_JUMP_MM, _JUMP * np.median(mm)):
+            return ()
+        return (f"the probe jumps {mm.max():.3g} mm sideways at patch {numbers[mm.argmax() + 1]}",)
 
     def noise(self) -> float:
         """Its variance, within the frames."""

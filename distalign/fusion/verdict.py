@@ -16,6 +16,7 @@ _NO_BETTER = 0.9  # of the displaced picture's error
 _FAILED_EXCESS, _DOUBTFUL_EXCESS, _SLIGHT_EXCESS = 0.6, 0.2, 0.04
 _DOUBTFUL_IN_A_SWEEP = 0.45  # no frame lies where a held-out one does, so speckle is not foretold
 _UNEXPLAINED = 0.6  # of the plain average's excess
+_UNEVEN = 2.3  # times the squared error that most pixels are within
 _FAR_WORSE = 3  # times the error of the median patch
 _ASTRAY = 0.4  # of a patch's own squared error against the displaced picture
 
@@ -32,9 +33,12 @@ def misfits(errors: Errors) -> np.ndarray:
 
 
 def judged(
-    errors: Errors, noise: float, sweep: bool
+    errors: Errors, noise: float, sweep: bool, from_nothing: bool
 ) -> tuple[dict[str, float | None], list[Finding]]:
-    """The figures of `quality`, as RMS grey levels, and what is wrong. `noise` is a variance."""
+    """The figures of `quality`, as RMS grey levels, and what is wrong. `noise` is a variance.
+
+    Patches that were placed `from_nothing` chose the place that fits best, so less is forgiven.
+    """
     names = "held_out_error", "average_error", "displaced_error"
     if not errors.pixels.any():
         untested = [(DOUBTFUL, "no patch could be tested against the others")]
@@ -46,11 +50,15 @@ def judged(
         f"held-out pixels are missed by {squares[0] ** 0.5:.3g}, with noise of {noise**0.5:.3g}"
     )
     beside = f"{missed}, and by {squares[2] ** 0.5:.3g} if displaced by a tenth of a patch"
-    if squares[0] >= _NO_BETTER**2 * squares[2] or fusion > _FAILED_EXCESS * displaced:
+    no_better = squares[0] >= _NO_BETTER**2 * squares[2] or displaced <= 0
+    if no_better or fusion > _FAILED_EXCESS * displaced:
         return figures, [(FAILED, f"the patches do not agree on a picture: {beside}")]
     if fusion > (_DOUBTFUL_IN_A_SWEEP if sweep else _DOUBTFUL_EXCESS) * displaced:
         return figures, [(DOUBTFUL, f"the patches agree poorly: {beside}")]
-    if not sweep and fusion > max(_UNEXPLAINED * average, _SLIGHT_EXCESS * displaced, noise):
+    # Speckle is coarser than the noise that is measured, but unlike blur it is everywhere.
+    even = max(noise, np.median(errors.bulk[errors.pixels > 0]))
+    slight = 0 if from_nothing else _SLIGHT_EXCESS * displaced
+    if not sweep and squares[0] > _UNEVEN * even and fusion > max(_UNEXPLAINED * average, slight):
         reason = f"{missed}, and by {squares[1] ** 0.5:.3g} in the plain average"
         return figures, [(DOUBTFUL, f"motion or misplacement still blurs the picture: {reason}")]
     return figures, []

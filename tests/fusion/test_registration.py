@@ -69,8 +69,9 @@ def test_a_quarter_of_a_pixel_loses_no_pose():
     assert fetus.poses_kept(result["fused"].values[result["pose_of"].values]) > 0.95
 
 
-def test_patches_in_place_stay_exactly_there():
-    scene = fetus_scene(2, seed=42, patches=120)
+@pytest.mark.parametrize("seed", [26, 42])
+def test_patches_in_place_stay_exactly_there(seed):
+    scene = fetus_scene(2, seed=seed, patches=120)
     result = scene.fused()
     np.testing.assert_array_equal(result["transform"], scene.transforms)
     np.testing.assert_array_equal(result["fused"], scene.fused(positions="keep")["fused"])
@@ -130,6 +131,22 @@ def test_real_cines_are_fused_nearly_as_well_as_in_place(public_data, name):
 def test_motion_in_a_few_patches_is_not_taken_for_misplacement(public_data, name):
     scene = Scene.of(cines(public_data)[name][:30], 0.55, 1)
     assert not distances(scene, scene.fused()).any()
+
+
+def test_the_frames_of_a_cine_are_not_taken_to_have_no_positions(public_data):
+    scene = Scene.of(cines(public_data)["liver KS81"][:120, 24:104, 24:104], 1, 0)
+    assert not distances(scene, scene.fused()).any()
+
+
+def test_patches_of_different_sizes_that_start_together_have_no_positions():
+    picture = still((150, 150), 1)[0]
+    mask = np.zeros((4, 150, 150), bool)
+    values = np.zeros(mask.shape, np.float32)
+    for k, (first, side) in enumerate([(0, 50), (10, 130), (60, 60), (90, 60)]):
+        mask[k, :side, :side] = True
+        values[k, :side, :side] = picture[first : first + side, first : first + side]
+    found = Scene(values, mask, values, None).fused()["transform"].values[:, 0, 3]
+    np.testing.assert_allclose(found - found[0], [0, 10, 60, 90], atol=0.2)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

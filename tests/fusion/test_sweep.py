@@ -41,6 +41,11 @@ def test_a_sweep_is_good_until_its_poses_are_wrong():
     shuffled = replace(sweep, poses=rng.permutation(sweep.poses))
     assert shuffled.fused().attrs["quality"]["verdict"] == "failed"
 
+    frozen = replace(sweep, values=sweep.values[np.minimum(np.arange(len(sweep.values)), 12)])
+    assert "frozen" in frozen.fused().attrs["quality"]["reasons"][-1]
+    sweep.poses[15:, 0, 3] += 9
+    assert "mm sideways at patch 15" in " ".join(sweep.fused().attrs["quality"]["reasons"])
+
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_papers_methods_take_a_sweep_too():

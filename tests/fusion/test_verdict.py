@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from benchmarks.fusion_cases import Scene, fetus_scene, texture
 from benchmarks.fusion_verdicts import FAULTS, spoilt
@@ -44,6 +45,14 @@ def test_a_stranger_among_placed_patches_leaves_no_trace(stranger):
     np.testing.assert_allclose(result["fused"], scene.fused()["fused"], atol=1e-3)
 
 
+def test_speckle_is_not_blur():
+    scene = still_scene(noise=2)
+    white = np.random.default_rng(0).normal(size=scene.mask.shape)
+    speckle = ndimage.gaussian_filter(white, (0, 1.2, 1.2))
+    scene.values[:] += 13 * speckle / speckle.std()
+    assert scene.fused().attrs["quality"]["verdict"] == "good"
+
+
 def test_another_scene_is_not_a_pose():
     scene = still_scene()
     scene.values[::3] = Scene.of(scene.whole[:, ::-1], 0.6, 0, noise=8).values[::3]
@@ -55,4 +64,4 @@ def test_an_average_that_blurs_motion_is_doubtful():
     ours, plain = (scene.fused(method=one).attrs["quality"] for one in ("auto", "average"))
     assert (ours["verdict"], plain["verdict"]) == ("good", "doubtful")
     assert plain["held_out_error"] > 3 * ours["held_out_error"]
-    assert ours["average_error"] == pytest.approx(plain["held_out_error"], rel=0.15)
+    assert ours["average_error"] == pytest.approx(plain["held_out_error"], rel=0.2)

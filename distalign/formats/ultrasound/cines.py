@@ -54,6 +54,7 @@ def open_cine(path: Path, spacing: float | None, notes: tuple[str, ...] = ()) ->
         fingerprint=digest(frames.stamp, spacing),
         touched=last_change(path),
         footprint=footprint([(view.shape, view.affine)], grid, reading),
+        cine=True,
         interpolated=bool(spacing),
     )
 

@@ -72,7 +72,7 @@ class RigidTable:
             if len(self._folders[line]) > 1:
                 raise ValueError(f"several subjects have a {file.name}: write FOLDER/{file.name}")
             _check_width(self._text[line - 1], len(self._rows[line]))
-            if self._rows[line].get("left_out") == "1":
+            if self._rows[line].get("left_out", "").lower() in ("1", "true", "yes"):
                 return np.full((4, 4), np.nan)
             return _rigid(_matrix(self._rows[line]))
         except ValueError as error:

@@ -34,6 +34,7 @@ _TRANSFORM = re.compile(r"(.+?)To([A-Z].*)Transform")
 _ORIENTATION = re.compile(r"[MU][FN][AD]?")
 _MOST_FRAMES = 100_000  # in a file, skipped ones included: an hour of video
 _RIGID = 1e-3
+_FROZEN = 3  # repeats of a picture; a grabber that is faster than the scanner gives fewer
 
 Fields = dict[int, dict[str, str]]  # by frame
 
@@ -104,8 +105,11 @@ class _Loader:
         pixels = np.flip(pixels.reshape(-1, *pixels.shape[-2:]), self.flips)
         pixels = pixels[:, self.box[0], self.box[1]]
         sector = sweep_sector(pixels[frame] for frame in self.frames)
-        for frame, pose in zip(self.frames, self.poses, strict=True):
-            yield compounded(pixels[frame], sector, pose, self.grid)
+        for k, (frame, pose) in enumerate(zip(self.frames, self.poses, strict=True)):
+            # Frozen video would be smeared along the probe's path.
+            before = self.frames[k - _FROZEN : k] if k >= _FROZEN else []
+            frozen = bool(before) and all(np.array_equal(pixels[frame], pixels[n]) for n in before)
+            yield compounded(pixels[frame], sector & (not frozen), pose, self.grid)
 
 
 def _calibration_beside(path: Path) -> Path | None:

@@ -51,11 +51,12 @@ def registration_factor(boxes: np.ndarray) -> int:
 
 
 def register(
-    patches: Mapping[int, Patch], count: int, factor: int, basis: np.ndarray
+    patches: Mapping[int, Patch], count: int, factor: int, basis: np.ndarray, cine: bool
 ) -> Registration:
     """Register coarse patches, given by their numbers. The rest of `count` stay where they are.
 
-    The columns of the (3, axis) `basis` are the full grid's steps in mm.
+    The columns of the (3, axis) `basis` are the full grid's steps in mm. The frames of a `cine`
+    all lie in one place, and not for want of positions.
     """
     axes, square = basis.shape[1], np.linalg.qr(basis, mode="r")
     result, frame = Registration.none(count, axes), np.eye(axes + 1)
@@ -65,7 +66,7 @@ def register(
     if len(numbers) < 2:
         return result
     layout = Layout.of([patches[k] for k in numbers], frame)
-    if found := found_places(layout):
+    if found := not cine and found_places(layout):
         starts, placed = found
         result.unplaced[numbers[~placed]], numbers = True, numbers[placed]
         matrices = _refined(layout.moved(starts, placed), tracked=False) @ starts[placed]

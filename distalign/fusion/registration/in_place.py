@@ -11,7 +11,10 @@ from distalign.fusion.registration.smoothing import Level
 
 IN_PLACE = 0.06  # pixels: a correction below this is no better than none
 _ASTRAY = 3  # times what is no better than none, for one patch among many that are in place
-_PLAINLY_BETTER = 0.3  # the fall in the log of such a patch's misfit
+_PLAINLY_BETTER = 3  # times the support that such a patch had where it was given
+_ANCHORED = 0.1  # pixels of uncertainty that it may have in its new place
+_AGREEING = 3  # times the median block's variance
+_GAIN = 0.3  # the mean fall in the log of its misfit
 _LOOKS = 3  # patches that must see a block
 # Quantiles of the ratio of a block's variance after to before, and their limits on real cines.
 _SHARES = 0.1, 0.8, 0.9
@@ -30,14 +33,32 @@ def if_in_place(layout: Layout, corrections: np.ndarray, quiet: float) -> np.nda
         return 0 * corrections
     usual = np.quantile(distances, 0.5, method="lower")
     level = Level.of(layout.patches, layout.frames, 1)
-    given, variances = _against_the_mean(layout, level, 0 * corrections)
-    if usual > least and _steadies(variances, _against_the_mean(layout, level, corrections)[1]):
+    given = _against_the_mean(layout, level, 0 * corrections)
+    if usual > least and _steadies(given, _against_the_mean(layout, level, corrections)):
         return None
     corrections *= (distances > _ASTRAY * max(least, usual))[:, None]
     if corrections.any():
-        gain = given - _against_the_mean(layout, level, corrections)[0]
-        corrections *= (gain > _PLAINLY_BETTER)[:, None]
+        after = _against_the_mean(layout, level, corrections)
+        # Where something is still, that decides: a limb would gain by meeting its own ghost.
+        corrections *= (_fits_better if quiet > IN_PLACE else _is_anchored)(given, after)[:, None]
     return corrections
+
+
+def _fits_better(before: Shifts, after: Shifts) -> np.ndarray:
+    """(patch,), over all of its blocks."""
+    seen = np.minimum(before.seen, after.seen)
+    return (seen * np.log(before.misfit / after.misfit)).sum(axis=1) > _GAIN * seen.sum(axis=1)
+
+
+def _is_anchored(before: Shifts, after: Shifts) -> np.ndarray:
+    """(patch,): whether still detail agrees with its new place, and far less with its old one."""
+
+    def support(shifts: Shifts) -> np.ndarray:
+        usual = np.median(shifts.variance[shifts.seen.any(axis=0)])
+        agrees = shifts.misfit * shifts.variance <= _AGREEING * usual
+        return (shifts.precision.sum(axis=2) * agrees).sum(axis=1)
+
+    return support(after) > _PLAINLY_BETTER * support(before) + _ANCHORED**-2
 
 
 def _steadies(before: Shifts, after: Shifts) -> bool:
@@ -50,12 +71,9 @@ def _steadies(before: Shifts, after: Shifts) -> bool:
     return bool(most < _STEADIED or (best < _PLAINLY_STEADIED and worst < _UNSETTLED))
 
 
-def _against_the_mean(
-    layout: Layout, level: Level, corrections: np.ndarray
-) -> tuple[np.ndarray, Shifts]:
-    """How badly each patch, and each block, fits the plain mean under these corrections."""
+def _against_the_mean(layout: Layout, level: Level, corrections: np.ndarray) -> Shifts:
     fit = Fit.at_rest(layout, layout.blocks())
     fit.factors.corrections = corrections
     for _ in range(3):  # so that those that fit badly stop counting
         shifts = fit.measure(level)
-    return fit.badness, shifts
+    return shifts

@@ -103,10 +103,11 @@ class Mosaic:
         self._spectra: dict[tuple[int, ...], np.ndarray] = {}
 
     def correlation(self, patch: Patch) -> float:
-        """With one of the patches that it was made from, where that lies."""
-        mean = self._parts[0][self._box(patch)][patch.mask]
-        own = patch.values[patch.mask]
-        return float(own @ mean / np.sqrt((own @ own) * (mean @ mean) + 1e-30))
+        """Of one of the patches that it was made from with the rest, where they meet."""
+        total, count = (part[self._box(patch)][patch.mask] for part in self._sums)
+        own = patch.values[patch.mask].astype(float)
+        own, rest = own[count > 1], (total - own)[count > 1] / (count[count > 1] - 1)
+        return float(own @ rest / np.sqrt((own @ own) * (rest @ rest) + 1e-300))
 
     def _box(self, patch: Patch) -> tuple[slice, ...]:
         return replace(patch, start=tuple(patch.start - self._first)).box

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
+from distalign.data.patches import Patch
 from distalign.fusion.registration import rigid
 from distalign.fusion.registration.layout import Layout
 from distalign.fusion.registration.search import TURN, Mosaic, Thumbnails, turns
@@ -14,32 +17,50 @@ _AGREEING, _ODD = 0.4, 0.1  # a correlation, and the share of patches that may f
 # patch that correlates at 0.9 scores 1.0, and at 0.7 it scores 0.6.
 _STANDARDS = ((1.0, 0.25, False), (0.7, 0.15, False), (0.7, 0.2, True), (0.5, 0.12, False))
 _SEEDS = 3
+_SWAYING = 0.5  # of a side: frames that travel no further show an organ's motion, not a probe's
+_FOLLOWING, _SHORTEST_CINE = 0.3, 8  # a correlation, and frames
+_ONWARD = 0.4  # of its range, from its first third to its last; a steady pan goes 0.67
 
 
 def found_places(layout: Layout) -> tuple[np.ndarray, np.ndarray] | None:
     """Each patch's transform in the frame, and whether it fits anywhere.
 
-    None if the patches have positions, or agree where they are, or mostly fit nowhere.
+    None if the patches have positions, or agree where they are, or mostly fit nowhere, or are the
+    frames of a cine.
     """
-    centres = layout.pivots.centres
-    if np.abs(centres - np.median(centres, axis=0)).max() > _TOGETHER * layout.pivots.side:
+    centres, side = layout.pivots.centres, layout.pivots.side
+    corners = layout.boxes[:, 0]  # files of different sizes start together
+    if all(np.abs(x - np.median(x, axis=0)).max() > _TOGETHER * side for x in (centres, corners)):
         return None
     thumbnails, unmoved = Thumbnails.of(layout), rigid.translation(0 * centres)
     given = [thumbnails.placed(number, matrix) for number, matrix in enumerate(unmoved)]
     mean = Mosaic(thumbnails, given)
-    # A patch is part of the mean, and correlates with it by that alone.
-    chance = len(given) ** -0.5
-    if np.quantile([mean.correlation(one) for one in given], _ODD) > chance + _AGREEING * (
-        1 - chance
-    ):
+    if np.quantile([mean.correlation(one) for one in given], _ODD) > _AGREEING:
         return None
     detail = np.array([np.abs(one.values[one.mask]).sum() for one in given])
     for _ in range(_SEEDS):  # the first may be the one that fits nowhere
         matrices, placed = _grown(thumbnails, int(detail.argmax()))
         if placed.sum() > max(len(placed) / 2, 1):
-            return matrices, placed
+            travel = (rigid.applied(matrices, centres) - centres)[placed]
+            is_cine = _sways(travel, side) and _follow_each_other(thumbnails, given)
+            return None if is_cine else (matrices, placed)
         detail[placed] = -1
     return None
+
+
+def _sways(places: np.ndarray, side: float) -> bool:
+    """Whether (patch, axis) places go to and fro, and not far."""
+    if len(places) < _SHORTEST_CINE:
+        return False
+    first, _, last = (third.mean(axis=0) for third in np.array_split(places, 3))
+    travel = np.ptp(places, axis=0).max()
+    return bool(travel < _SWAYING * side and np.abs(last - first).max() <= _ONWARD * travel)
+
+
+def _follow_each_other(thumbnails: Thumbnails, given: list[Patch]) -> bool:
+    """Whether, as they lie, most patches are like the one before."""
+    alike = [Mosaic(thumbnails, pair).correlation(pair[0]) for pair in pairwise(given)]
+    return bool(np.median(alike) > _FOLLOWING)
 
 
 def _grown(thumbnails: Thumbnails, seed: int) -> tuple[np.ndarray, np.ndarray]:

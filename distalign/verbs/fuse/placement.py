@@ -38,10 +38,12 @@ class Placement:
     def affine(self) -> np.ndarray:
         return rigid.translation(self.basis @ self.first) @ self.given_affine
 
-    def registered(self, coarse: Mapping[int, Patch], factor: int, layers: int) -> Placement:
+    def registered(
+        self, coarse: Mapping[int, Patch], factor: int, layers: int, cine: bool = False
+    ) -> Placement:
         """The grid stays, unless the patches came with no positions."""
         count = len(self.registration.matrices)
-        found = register(coarse, count, factor, self.basis)
+        found = register(coarse, count, factor, self.basis, cine)
         if not found.from_nothing:
             return replace(self, registration=found)
         matrices = found.matrices @ from_coarse(factor, len(self.first))

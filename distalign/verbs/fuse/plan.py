@@ -89,6 +89,7 @@ def plan(job: Job[Patches]) -> None:
         settings=settings,
         record=job.record,
         notes=patches.notes,
+        cine=patches.cine,
         interpolated=patches.interpolated,
         transforms=patches.transforms,
         writer=writer,

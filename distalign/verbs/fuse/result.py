@@ -18,6 +18,9 @@ from distalign.verbs.fuse import previews
 from distalign.verbs.fuse.placement import Placement
 
 NOTHING = "every patch's mask is empty, or holds only NaN; there is nothing to fuse"
+_EMPTY = "the mask is empty, so nothing is known of the pose"
+_FROZEN = "left out, since the video is frozen or blank"
+_FEW = 10  # patches
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,15 @@ def described(
 ) -> dict[str, Any]:
     """A result's attributes. `overlaps` says which patches share a pixel with another."""
     count, used = len(overlaps), ~fitted.empty & ~fitted.left_out
-    alone = used & ~overlaps
-    figures, findings = judged(fitted.errors, fitted.noise, fitted.sweep)
+    alone, from_nothing = used & ~overlaps, placement.registration.from_nothing
+    figures, findings = judged(fitted.errors, fitted.noise, fitted.sweep, from_nothing)
+    if from_nothing and len(fitted.fusion.poses) > 1 and used.sum() < _FEW:
+        findings.append((DOUBTFUL, "with so few patches and no positions, a pose may be a place"))
     findings += [(DOUBTFUL, doubt) for doubt in fitted.fusion.doubts]
     for patches, reason in (
         (fitted.left_out, "left out, with no place that fits the others"),
         (misfits(fitted.errors), "a far worse fit than the others"),
-        (fitted.empty, "the mask is empty, so nothing is known of the pose"),
+        (fitted.empty, _FROZEN if fitted.sweep else _EMPTY),
         (alone & (count > 1), "no overlap with any other, so the pose is a guess"),
     ):
         if patches.any():
@@ -100,7 +105,10 @@ def described(
 
 def _registered(registration: Registration) -> list[str]:
     if registration.from_nothing:
-        return ["The patches came with no positions, and are placed by what they show."]
+        return [
+            "The patches came with no positions, and are placed by what they show. "
+            "Motion of all that a patch shows is taken for its position."
+        ]
     moved = registration.moved
     return [f"{moved.sum()} of {len(moved)} positions are corrected."] if moved.any() else []
 

@@ -24,7 +24,8 @@ def fuse_sweep(work: Work, given: Placement, batches: tuple[Batch, ...]) -> Outc
     frames = {number: frame for number, frame in read if isinstance(frame, Plane)}
     if not frames:
         raise DataError(NOTHING)
-    sweep, fusion = Sweep(frames, slabs.shape, given.basis, gap), average.fit(work.count)
+    sweep = Sweep(frames, slabs.shape, given.basis, gap)
+    fusion = replace(average.fit(work.count), doubts=sweep.doubts())
     places, pose_of = places_at(work.settings.at, fusion)
     empty, errors = ~np.isin(np.arange(work.count), list(frames)), sweep.held_out_errors(work.count)
     none = np.zeros_like(empty)

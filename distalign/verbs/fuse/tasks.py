@@ -102,7 +102,7 @@ def reduce_patches(given: Placement, outline: Outline, pieces: Pieces) -> dict[i
 def register_patches(
     work: Work, given: Placement, outline: Outline, parts: list[dict[int, Patch]]
 ) -> Placement:
-    return given.registered(_joined(parts), outline.factor, work.layers)
+    return given.registered(_joined(parts), outline.factor, work.layers, work.cine)
 
 
 def move_patches(

@@ -40,6 +40,7 @@ class Work:
     settings: FuseSettings
     record: Record
     notes: tuple[str, ...]
+    cine: bool
     interpolated: bool
     transforms: np.ndarray | None  # that the reader applies
     writer: SubjectWriter | None  # None if the pictures are handed back instead
