@@ -279,7 +279,7 @@ def drawn(seed: int, data: Path | None = None) -> tuple[str, str | None, Case]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder of public scans")
-    parser.add_argument("--first", type=int, default=400_000, help="the first seed")
+    parser.add_argument("--first", type=int, default=500_000, help="the first seed")
     parser.add_argument("--cases", type=int, default=288)
     given = parser.parse_args()
     warnings.simplefilter("ignore")

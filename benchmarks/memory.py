@@ -18,7 +18,8 @@ from benchmarks.tables import show
 
 _MB = {"kiB": 2**10 / 1e6, "MiB": 2**20 / 1e6, "GiB": 2**30 / 1e6}
 _IMPORTS = {
-    "stores": "import distalign.cli, distalign.verbs.stack.plan, distalign.verbs.fuse.plan",
+    "stores": "import distalign.cli, distalign.verbs.stack.plan",
+    "fusion": "import distalign.verbs.fuse.plan",
     "files": "import distalign.formats.mr.survey, distalign.formats.ultrasound.patch_files",
     "SimpleITK": "import SimpleITK",
     "PyTorch": "import distalign.fusion.vae, torch._dynamo",  # the optimiser imports the second
@@ -101,6 +102,7 @@ def _peak_mb(threads: int, output: Path, *arguments: object) -> float:
 def _libraries(case: Case) -> tuple[str, ...]:
     needed = {
         "stores": True,
+        "fusion": case.command == "fuse",
         "files": case.form not in memory_inputs.STORES,
         "SimpleITK": case.form == "sweep",
         "PyTorch": "vae" in case.options,

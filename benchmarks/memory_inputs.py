@@ -111,7 +111,9 @@ def _sweep(folder: Path, shape: Shape, dtype: str) -> None:
     """Frames of 0.25 mm pixels, from a probe that slides and tilts a little."""
     import SimpleITK as sitk
 
-    image = sitk.GetImageFromArray(np.stack([pixels for _, pixels in _windows(shape, dtype)]))
+    # One picture that slides, since frames that agree on nothing would make the command fail.
+    _, picture = next(iter(_windows(shape, dtype)))
+    image = sitk.GetImageFromArray(np.stack([np.roll(picture, k, 1) for k in range(shape[0])]))
     for frame, tilt in enumerate(np.linspace(-0.2, 0.2, shape[0])):
         pose = np.diag([0.25, 0.25 * np.cos(tilt), 1, 1])
         pose[2, 1], pose[2, 3] = 0.25 * np.sin(tilt), 0.25 * frame

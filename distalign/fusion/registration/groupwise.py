@@ -17,7 +17,7 @@ from distalign.fusion.registration.poses import in_poses
 from distalign.fusion.registration.unplaced import found_places
 from distalign.fusion.sketch import from_coarse
 
-_MOST_VALUES = 2**24  # in all the patches' boxes
+MOST_VALUES = 2**24  # in all the patches' boxes
 _LONGEST = 256  # pixels along the usual patch
 _THINNEST = 10  # pixels: smoothing leaves too little of a patch that is thinner
 _WILD = 5  # standard deviations, beyond which a correction has no say in the mean
@@ -46,7 +46,7 @@ class Registration:
 def registration_factor(boxes: np.ndarray) -> int:
     """The least factor at which patches in boxes of these (patch, axis) sizes are small enough."""
     volumes, axes = boxes.prod(axis=1, dtype=float), boxes.shape[1]
-    least = max(volumes.sum() / _MOST_VALUES, np.median(volumes) / _LONGEST**axes, 1)
+    least = max(volumes.sum() / MOST_VALUES, np.median(volumes) / _LONGEST**axes, 1)
     return int(np.ceil(least ** (1 / axes)))
 
 

@@ -9,12 +9,16 @@ import math
 
 from distalign.data.patches import Footprint, Patches
 from distalign.engine.graph import Needs
+from distalign.fusion.held_out import MOST_TESTED
+from distalign.fusion.registration.groupwise import MOST_VALUES
 from distalign.fusion.sketch import sketch_factor
 from distalign.verbs.fuse.schema import MAPS
 from distalign.verbs.fuse.settings import FuseSettings
 from distalign.verbs.fuse.slabs import Slabs, reading_tasks
 
 _ANY_RUN = 10 * 2**20  # measured on the smallest scan: code paged in, and threads' buffers
+_COMPILED = 50 * 2**20  # measured: what Numba takes on to run its first loop
+_REGISTERING = 5 * 4  # bytes for a pixel: as it is, equalised, and at each level of smoothing
 _FLOAT32, _FLOAT64 = 4, 8
 _MASKED = _FLOAT32 + 1  # a value and its mask
 # No header says how much of the grid moves, or how much of it a stored patch covers. Half is a
@@ -43,14 +47,16 @@ def fuse_needs(
     count, footprint = patches.count, patches.footprint or _stored_footprint(patches)
     sketched = _MASKED * count * coarse * footprint.box / pixels
     fitting = _fitting(count, coarse, footprint.covered / pixels, settings)
+    tested = min(count * pixels, MOST_TESTED)
     stages = (
         sketched + _reading(patches, footprint),
-        sketched + _MASKED * count * coarse + fitting,
+        sketched + _MASKED * count * coarse + fitting + _MASKED * 2 * tested,
+        sketched + settings.refines * _REGISTERING * min(count * footprint.box, MOST_VALUES),
         _rendering(count, math.prod(slabs.size), pictures),
     )
     held = 0 if spilled else _FLOAT32 * count * footprint.covered
     return Needs(
-        memory=int(_ANY_RUN + held + max(stages)),
+        memory=int(_ANY_RUN + settings.refines * _COMPILED + held + max(stages)),
         disk=_FLOAT32 * len(MAPS) * pictures * pixels + spilled * _FLOAT32 * count * footprint.box,
     )
 
@@ -61,7 +67,9 @@ def sweep_needs(patches: Patches, slabs: Slabs, pictures: int) -> Needs:
     slab = math.prod(slabs.size) * (_GAP_BYTES + 2 * len(MAPS) * _FLOAT32 * pictures)
     stages = footprint.reading, _SWEEP_BYTES * pixels + slab
     return Needs(
-        memory=int(_ANY_RUN + _PLANE_BYTES * patches.count * footprint.covered + max(stages)),
+        memory=int(
+            _ANY_RUN + _COMPILED + _PLANE_BYTES * patches.count * footprint.covered + max(stages)
+        ),
         disk=_FLOAT32 * len(MAPS) * pictures * pixels,
     )
 
