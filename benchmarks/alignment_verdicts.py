@@ -8,8 +8,6 @@ scenes.
 
 from __future__ import annotations
 
-import argparse
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -20,6 +18,7 @@ from typing import Any
 import numpy as np
 
 import distalign
+from benchmarks.draws import seeds_and_data
 from benchmarks.tables import show
 from distalign.phantoms import pet_mr
 from distalign.phantoms.breathing import Breathing, Breaths
@@ -277,17 +276,12 @@ def drawn(seed: int, data: Path | None = None) -> tuple[str, str | None, Case]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder of public scans")
-    parser.add_argument("--first", type=int, default=500_000, help="the first seed")
-    parser.add_argument("--cases", type=int, default=288)
-    given = parser.parse_args()
-    warnings.simplefilter("ignore")
+    seeds, data = seeds_and_data(__doc__, first=500_000, cases=288)
     sound: dict[str, Counter[str]] = {}
     broken: dict[str, Counter[str]] = {}
     bystanders: Counter[str] = Counter()
-    for seed in range(given.first, given.first + given.cases):
-        scene, fault, case = drawn(seed, given.data)
+    for seed in seeds:
+        scene, fault, case = drawn(seed, data)
         try:
             result = distalign.align(case.datasets, **case.keywords())
         except distalign.DataError as error:

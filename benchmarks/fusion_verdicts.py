@@ -5,8 +5,6 @@ python -m benchmarks.fusion_verdicts [--data FOLDER]
 
 from __future__ import annotations
 
-import argparse
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,6 +15,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
+from benchmarks.draws import seeds_and_data
 from benchmarks.fusion_cases import Scene, SweptScene, cines, fetus_scene, texture
 from benchmarks.tables import show
 from distalign.data.patches import bounds
@@ -157,15 +156,10 @@ def drawn(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder of public scans")
-    parser.add_argument("--first", type=int, default=70_000, help="the first seed")
-    parser.add_argument("--cases", type=int, default=120)
-    given = parser.parse_args()
-    warnings.simplefilter("ignore")
+    seeds, data = seeds_and_data(__doc__, first=70_000, cases=102)
     counts: dict[tuple[bool, str], Counter[str]] = defaultdict(Counter)
-    for seed in range(given.first, given.first + given.cases):
-        kind, fault, scene, options = drawn(seed, given.data)
+    for seed in seeds:
+        kind, fault, scene, options = drawn(seed, data)
         quality = scene.fused(**options).attrs["quality"]
         counts[bool(fault), fault or kind][quality["verdict"]] += 1
         if (quality["verdict"] == "good") == bool(fault):
