@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,9 +29,7 @@ class Registration:
 
     matrices: np.ndarray  # (patch, axis + 1, axis + 1): from its place on the grid to the right one
     unplaced: np.ndarray  # (patch,): it came with no position, and fits nowhere
-    from_nothing: bool = (
-        False  # the patches came with no positions, so they need a grid of their own
-    )
+    from_nothing: bool = False  # they came with no positions, so need a grid of their own
 
     @classmethod
     def none(cls, count: int, axes: int) -> Registration:
@@ -77,7 +75,7 @@ def register(
     to_frame = frame @ np.linalg.inv(from_coarse(factor, axes))
     moved = ~np.isclose(matrices, np.eye(axes + 1), atol=1e-9).all(axis=(1, 2))
     result.matrices[numbers[moved]] = np.linalg.inv(to_frame) @ matrices[moved] @ to_frame
-    return Registration(result.matrices, result.unplaced, bool(found))
+    return replace(result, from_nothing=bool(found))
 
 
 def _refined(layout: Layout, tracked: bool) -> np.ndarray:
