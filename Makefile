@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint lint-pages benchmark
 
 demo: .venv/installed
 	.venv/bin/distalign demo
@@ -13,6 +13,10 @@ lint: .venv-dev/installed
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
 	.venv-dev/bin/lint-imports
+
+# Needs Biome on the PATH, as from conda-forge.
+lint-pages:
+	biome ci
 
 benchmark: .venv-dev/installed
 	.venv-dev/bin/python -m benchmarks.speed

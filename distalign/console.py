@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from distalign.engine.outcome import Outcome
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+    from distalign.store.location import Location
 
 
 def printable(text: str) -> str:
@@ -27,13 +31,16 @@ class Console(ExitStack):
         self._done = self._total = 0
         self._bar: Progress | None = None
 
-    def noted(self, text: str) -> None:
+    def noted(self, text: str, topic: str = "") -> None:
         print(printable(text), file=sys.stderr)
 
-    def started(self, names: list[str]) -> None:
-        self._total = len(names)
+    def wrote(self, what: str, place: Location, content: bytes) -> None:
+        self.noted(f"{what}: {place}")
+
+    def started(self, subjects: Mapping[str, Path | None]) -> None:
+        self._total = len(subjects)
         if not sys.stderr.isatty():
-            self.noted(f"{self._verb} {len(names)} subject(s)")
+            self.noted(f"{self._verb} {len(subjects)} subject(s)")
             return
         from rich import console, progress
 
@@ -42,7 +49,7 @@ class Console(ExitStack):
             transient=True,
             redirect_stdout=sys.stdout.isatty(),
         )
-        self._task = self._bar.add_task(self._verb, total=len(names))
+        self._task = self._bar.add_task(self._verb, total=len(subjects))
         self.enter_context(self._bar)
 
     def progressed(self, name: str, share: float) -> None:
@@ -58,10 +65,9 @@ class Console(ExitStack):
         self._done += 1
         self._shares.pop(name, None)
         self.progressed("", 0)
-        word = outcome.verdict or ("error" if outcome.status == "error" else "done")
         earlier = " (from an earlier run)" if outcome.status == "skipped" else ""
         print(
-            printable(f"{name}: {word}{earlier}: {outcome.message}"),
+            printable(f"{name}: {outcome.word}{earlier}: {outcome.message}"),
             *(f"  {printable(note)}" for note in outcome.notes),
             sep="\n",
             file=sys.stderr if outcome.status == "error" else sys.stdout,

@@ -1,11 +1,11 @@
-"""How a setting is declared. The command line, the Jobs page and the stored record derive from i"""
+"""How a setting is declared, once, for the command line, the Jobs page and the stored record."""
 
 from __future__ import annotations
 
 import math
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, ClassVar
@@ -27,6 +27,9 @@ class Option:
     methods: tuple[str, ...] = ()  # the methods that it affects; all of them if empty
     many: bool = False  # whether it takes a list
     shown: str = "N"  # what stands for its value in the help
+
+    def affects(self, method: str | None) -> bool:
+        return not self.methods or method in self.methods
 
     def checked(self, name: str, value: Any) -> Any:
         """The value as a plain Python one, if it is allowed."""
@@ -75,9 +78,7 @@ class Settings:
     def options(cls) -> dict[str, tuple[Option, Any]]:
         """Each setting's description and default, by name."""
         return {
-            f.name: (f.metadata["option"], f.default)
-            for f in fields(cls)
-            if f.default is not MISSING
+            f.name: (f.metadata["option"], f.default) for f in fields(cls) if "option" in f.metadata
         }
 
     def __post_init__(self) -> None:
@@ -87,7 +88,7 @@ class Settings:
                 continue
             object.__setattr__(self, name, about.checked(name, value))
             method = getattr(self, "method", None)
-            if about.methods and method not in about.methods and value != default:
+            if not about.affects(method) and value != default:
                 raise UsageError(
                     f"{name} has no effect on method {method}; "
                     f"it belongs to {', '.join(about.methods)}"

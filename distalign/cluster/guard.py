@@ -30,6 +30,10 @@ class Guard:
         # Cookies are shared between ports, so each cluster's has its own name.
         self.cookie = f"distalign-{self._derived('name')[:8]}", self._derived("cookie")
 
+    def key_to(self, resource: str) -> str:
+        """A secret that opens one resource, and tells nothing of the token."""
+        return self._derived(f"key to {resource}")
+
     def _derived(self, purpose: str) -> str:
         return hmac.new(self.token.encode(), purpose.encode(), "sha256").hexdigest()
 
@@ -45,6 +49,10 @@ class Guard:
             return False
         name, value = self.cookie
         return name in request.cookies and same(request.cookies[name].value, value)
+
+
+class Keyed(RequestHandler):
+    """A handler that asks for `Guard.key_to` its resource in place of the token."""
 
 
 class Door(RequestHandler):

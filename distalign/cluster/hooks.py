@@ -15,7 +15,7 @@ from distributed.utils import json_load_robust, silence_logging_cmgr
 from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
 
-from distalign.cluster.guard import Door, Guard
+from distalign.cluster.guard import Door, Guard, Keyed
 
 # Dask documents none of these, so other modules take them from here.
 __all__ = [
@@ -46,7 +46,7 @@ def guard_every_page(scheduler: Scheduler, guard: Guard) -> None:
     def find_guarded(request: HTTPServerRequest, **options: Any) -> Any:
         found = find(request, **options)
         # Orchestrators probe /health, which says only "ok".
-        if guard.admits(request) or found.handler_class is HealthHandler:
+        if guard.admits(request) or issubclass(found.handler_class, (HealthHandler, Keyed)):
             return found
         return application.get_handler_delegate(request, Door, {"guard": guard})
 

@@ -7,8 +7,9 @@ import fcntl
 import json
 import logging
 import os
+import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -27,6 +28,7 @@ from distalign.errors import UsageError
 logger = logging.getLogger(__name__)
 
 MOST_RUNNING = 2  # one job can fill the cluster; the second lets a short one pass it
+_CLUSTER_STOPPED = "The cluster stopped before the job had ended."
 
 
 def claim_folder(chosen: str | None) -> tuple[Path, IO[str]]:
@@ -63,6 +65,7 @@ class Jobs(SchedulerPlugin):
         self._folder = Path(roots.records.url)
         self._slots = asyncio.Semaphore(MOST_RUNNING)
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._awaited: dict[str, list[Job]] = {}
         self._claim = claim
         for record in self._folder.glob(f"*/{RECORD}"):
             try:
@@ -71,16 +74,26 @@ class Jobs(SchedulerPlugin):
                 logger.warning("%s cannot be read, so its job is not listed", record)
                 continue
             if not job.ended:
-                job.state = "interrupted"
+                job.state, job.reason = "interrupted", _CLUSTER_STOPPED
             self.all[job.id] = job
 
-    async def submit(self, order: Order) -> Job:
+    async def submit(self, order: Order, redone: Sequence[str] = ()) -> Job:
         """Record a job, and run it when its turn comes."""
-        job = await asyncio.to_thread(Job.create, self._folder, order)
+        job = await asyncio.to_thread(Job.create, self._folder, order, redone)
+        unended = (one for one in self.all.values() if not one.ended)
+        self._awaited[job.id] = [one for one in unended if one.order.clashes_with(order)]
         self.all[job.id] = job
         self._tasks[job.id] = task = asyncio.create_task(self._see_through(job))
         task.add_done_callback(lambda _: self._tasks.pop(job.id))
         return job
+
+    def pending(self) -> list[Order]:
+        """The orders of the jobs that have not ended."""
+        return [job.order for job in self.all.values() if not job.ended]
+
+    def awaited_by(self, job: Job) -> list[Job]:
+        """The earlier jobs that must still end before this one starts."""
+        return [one for one in self._awaited.get(job.id, ()) if not (one.ended or job.ended)]
 
     def cancel(self, job: Job) -> None:
         """Stop a job. Its finished subjects are kept."""
@@ -96,17 +109,30 @@ class Jobs(SchedulerPlugin):
         self._claim.close()
 
     async def _see_through(self, job: Job) -> None:
-        end = "interrupted"
+        end = "interrupted", _CLUSTER_STOPPED
         try:
-            async with self._slots:
-                job.state = "running"
-                end = {0: "done", 1: "failed"}.get(await self._run(job), end)
+            end = await self._in_its_turn(job)
         except OSError as error:
-            logger.error("job %s could not start: %s", job.id, error)
+            end = "interrupted", f"Its process could not be started: {error}"
         finally:
-            job.state = "cancelled" if job.state == "cancelling" else end
+            job.state, job.reason = ("cancelled", "") if job.state == "cancelling" else end
             with suppress(OSError):  # on a full disk, it will later read as interrupted
                 await asyncio.to_thread(job.save)
+
+    async def _in_its_turn(self, job: Job) -> tuple[str, str]:
+        """Run a job; give the state in which it ends, and any reason for that."""
+        if awaited := self.awaited_by(job):
+            await asyncio.wait([self._tasks[one.id] for one in awaited])
+        # Of several that write its input, as a job and its retry do, the last decides.
+        feeding = [one for one in self._awaited[job.id] if one.order.feeds(job.order)]
+        if feeding and feeding[-1].state in ("cancelled", "interrupted"):
+            why = (
+                f"the {feeding[-1].order.command} job that writes its input was {feeding[-1].state}"
+            )
+            return "cancelled", f"It was not started, because {why}."
+        async with self._slots:
+            job.state = "running"
+            return _ending(await self._run(job))
 
     async def _run(self, job: Job) -> int:
         with (job.folder / OUTPUT).open("ab") as output:
@@ -143,6 +169,19 @@ class Jobs(SchedulerPlugin):
         }
         roots = [place.url for place in self.roots.places]
         return json.dumps({"address": address, "tls": tls, "roots": roots}).encode() + b"\n"
+
+
+def _ending(status: int) -> tuple[str, str]:
+    """A job's state and the reason for it, from the exit status of its process."""
+    if status in (0, 1):
+        return ("done", "failed")[status], ""
+    if status == child.STOPPED:
+        return "interrupted", "Another program told its process to stop."
+    if status > 0:
+        return "interrupted", f"Its process ended with the status {status}."
+    why = f"Its process was ended by signal {-status} ({signal.strsignal(-status)})."
+    memory = " Someone killed it, or the system did, as it does when memory runs out."
+    return "interrupted", why + memory * (-status == signal.SIGKILL)
 
 
 def _absolute(pem: str | None) -> str | None:

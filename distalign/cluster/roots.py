@@ -35,13 +35,22 @@ class Roots:
         """The first root that is on a file system."""
         return next((place.path for place in self.places if place.path), None)
 
+    def hold(self, place: Location) -> bool:
+        """Whether a resolved place is a root, or lies under one."""
+        return any(map(place.within, self.places))
+
+    def shortest(self, place: Location) -> str:
+        """The text that `held` takes to this place."""
+        relative = place.url.removeprefix((self.places[0] / "").url)
+        return place.url if relative.startswith("~") else relative
+
     def held(self, text: str) -> Location:
         """Where a path really leads, if that is allowed. Relative ones start at the first root."""
         whole = "://" in text or text.startswith(("/", "~"))
         place = _located(text if whole else f"{self.places[0]}/{text}")
         if place.within(self.records):
             raise UsageError(f"{text} is in the folder of job records; choose another place")
-        if not any(place.within(root) or root.url == "/" == place.url[0] for root in self.places):
+        if not self.hold(place):
             roots = ", ".join(map(str, self.places))
             raise UsageError(f"{text} leads outside the roots; jobs may use {roots}")
         return place

@@ -4,26 +4,33 @@ from __future__ import annotations
 
 from asyncio import to_thread
 from collections.abc import Callable
+from dataclasses import asdict
 from importlib.resources import files
-from typing import Any, cast
+from typing import Any, TypeVar, cast
+from urllib.parse import quote
 
 from distributed import Scheduler
 from tornado.web import Finish, HTTPError, RequestHandler
 
-from distalign.cluster import form
-from distalign.cluster.guard import same
+from distalign.cluster import form, job_files
+from distalign.cluster.browsing import completions
+from distalign.cluster.guard import Keyed, same
 from distalign.cluster.job import Job
 from distalign.cluster.jobs import Jobs
-from distalign.cluster.order import Order
+from distalign.cluster.next_steps import next_steps
+from distalign.cluster.order import FieldError, Order
+from distalign.cluster.preflight import proposed_output, remarks_on
 from distalign.errors import DistalignError
-from distalign.reporting.page import SIGNED_BYTES, is_ours
+from distalign.reporting import page, pictures
 
+T = TypeVar("T")
 MOST_LISTED = 200
+_OF_THE_REPORT = ("base.css", "dom.js")  # the assets that the two pages share
 _PAGE_POLICY = "default-src 'self'; base-uri 'none'; frame-ancestors 'self'"
 # With an origin of its own and no network, a report cannot act as the user.
 _REPORT_POLICY = (
-    "sandbox allow-scripts; default-src 'none'; img-src data:; "
-    "style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+    "sandbox allow-scripts allow-modals; default-src 'none'; img-src data:; "
+    "style-src 'unsafe-inline'; script-src 'unsafe-inline' data: 'self'"
 )
 
 
@@ -51,20 +58,32 @@ class _Handler(RequestHandler):
             raise self.refusal(404, f"there is no job {id}")
         return self.jobs.all[id]
 
-    async def submit(self, order: Callable[[], Order]) -> None:
+    async def attempt(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call it on a thread. A user's mistake is answered as one."""
         try:
-            job = await self.jobs.submit(await to_thread(order))
+            return await to_thread(function, *arguments)
         except (DistalignError, OSError) as error:
-            raise self.refusal(400, str(error)) from None
-        self.write(job.record())
+            self.set_status(400)
+            raise Finish(_problem(error)) from None
 
-    def report(self, job: Job, most: int | None = None) -> bytes | None:
-        """The job's report, if it is still under the roots and is one of ours."""
-        try:
-            place = job.order.report and self.jobs.roots.held(job.order.report.url)
-            return place.read(most) if place and is_ours(place.read(SIGNED_BYTES)) else None
-        except (DistalignError, OSError):
-            return None
+    async def order(self) -> Order:
+        """The one in the form that was posted, not yet checked."""
+        names = self.request.body_arguments
+        return await self.attempt(
+            form.read, {n: "\n".join(self.get_body_arguments(n)) for n in names}
+        )
+
+    async def own_file(self, id: str, what: str) -> tuple[str, bytes]:
+        if found := await to_thread(job_files.own_file, self.job(id), what, self.jobs.roots):
+            return found
+        self.set_status(404)
+        self.set_header("Content-Type", "text/plain; charset=utf-8")
+        raise Finish(f"This job wrote no {what}, or it has since been replaced or removed.\n")
+
+
+def _problem(error: Exception) -> dict[str, Any]:
+    field = error.field if isinstance(error, FieldError) else None
+    return {"error": form.in_form_words(str(error)), "field": field}
 
 
 class Page(_Handler):
@@ -74,9 +93,11 @@ class Page(_Handler):
 
 class _Asset(_Handler):
     def get(self, name: str) -> None:
-        package = "reporting" if name == "report.css" else "cluster"
+        package = "reporting" if name in _OF_THE_REPORT else "cluster"
+        if not (asset := files(f"distalign.{package}") / "assets" / name).is_file():
+            raise HTTPError(404)
         self.set_header("Content-Type", "text/css" if name.endswith("css") else "text/javascript")
-        self.write(files(f"distalign.{package}").joinpath(f"assets/{name}").read_bytes())
+        self.write(asset.read_bytes())
 
 
 class _Form(_Handler):
@@ -85,8 +106,27 @@ class _Form(_Handler):
         self.write({"commands": form.described(), "roots": roots, "xsrf": self.jobs.guard.xsrf})
 
     async def post(self) -> None:
-        fields = {name: self.get_body_argument(name) for name in self.request.body_arguments}
-        await self.submit(lambda: form.read(fields, self.jobs.roots))
+        order = await self.attempt((await self.order()).checked, self.jobs.roots)
+        await self.attempt(remarks_on, order, self.jobs.pending())
+        self.write((await self.jobs.submit(order)).record())
+
+
+class _Check(_Handler):
+    async def post(self) -> None:
+        """What submitting the form would meet with, and an output for it."""
+        order, roots, pending = await self.order(), self.jobs.roots, self.jobs.pending()
+        answer: dict[str, Any] = {"output": await to_thread(proposed_output, order, roots, pending)}
+        try:
+            answer["remarks"] = await to_thread(lambda: remarks_on(order.checked(roots), pending))
+        except (DistalignError, OSError) as error:
+            answer |= _problem(error)
+        self.write(answer)
+
+
+class _Browse(_Handler):
+    async def get(self) -> None:
+        typed = self.get_query_argument("path", "")
+        self.write(await self.attempt(completions, typed, self.jobs.roots))
 
 
 class _List(_Handler):
@@ -98,13 +138,18 @@ class _List(_Handler):
 
 class _Job(_Handler):
     async def get(self, id: str) -> None:
-        job = self.job(id)
+        job, search = self.job(id), self.get_query_argument("search", "")
         # The record is taken first, so that an ended job is never shown without its last events.
-        record, ended = job.record(), job.ended
-        view = await to_thread(job.events.view, self.get_query_argument("search", ""), ended)
-        finished = record["state"] in ("done", "failed")
-        report = finished and bool(await to_thread(self.report, job, SIGNED_BYTES))
-        self.write({**record, **view, "ended": ended, "report": report})
+        record = job.record() | {"awaits": [one.record() for one in self.jobs.awaited_by(job)]}
+        self.write(record | await to_thread(self._view, job, search, job.ended))
+
+    def _view(self, job: Job, search: str, ended: bool) -> dict[str, Any]:
+        view = job.events.view(search, ended, job.order.is_dry)
+        for what in ("report", "table"):
+            view[what] = job_files.standing(job, what, self.jobs.roots)
+        fruitful = not ended or job.events.finished()
+        steps = list(map(asdict, next_steps(job.order))) if fruitful else []
+        return view | {"next": steps, "log": job.end_of_log() if ended else ""}
 
 
 class _Cancel(_Handler):
@@ -118,26 +163,51 @@ class _Retry(_Handler):
         job = self.job(id)
         if not job.ended:
             raise self.refusal(409, "the job has not ended; cancel it first")
-        await self.submit(lambda: job.order.checked(self.jobs.roots))
+        order, redone = await self.attempt(job.second_attempt, self.jobs.roots)
+        self.write((await self.jobs.submit(order, redone)).record())
+
+
+class _Table(_Handler):
+    async def get(self, id: str) -> None:
+        name, content = await self.own_file(id, "table")
+        self.set_header("Content-Type", "text/csv; charset=utf-8")
+        self.set_header("Content-Disposition", f"attachment; filename*=UTF-8''{quote(name)}")
+        self.write(content)
 
 
 class _Report(_Handler):
     async def get(self, id: str) -> None:
-        content = await to_thread(self.report, self.job(id))
-        if not content:
-            raise self.refusal(404, "this job has no report")
+        _, content = await self.own_file(id, "report")
         self.set_header("Content-Security-Policy", _REPORT_POLICY)
+        self.write(page.with_pictures_at(content, f"pictures/{self.jobs.guard.key_to(id)}"))
+
+
+class _Pictures(_Handler, Keyed):
+    """A sandboxed report sends no cookie, so the key that it was given admits it."""
+
+    async def get(self, id: str, key: str, name: str) -> None:
+        self.request.uri = f"/jobs/{id}/pictures"  # keeps the key out of the access log
+        if not same(key, self.jobs.guard.key_to(id)):
+            raise HTTPError(403)
+        content = await to_thread(job_files.pictures_file, self.job(id), name, self.jobs.roots)
+        if content is None:
+            raise HTTPError(404)
+        self.set_header("Content-Type", "text/javascript")
         self.write(content)
 
 
 _ID = r"/jobs/(\d[\w-]+)"
 routes: list[tuple[str, type, dict[str, Any]]] = [
     ("/jobs", Page, {}),
-    (r"/jobs/(jobs\.js|jobs\.css|report\.css)", _Asset, {}),
+    (r"/jobs/([a-z]+\.(?:js|css))", _Asset, {}),
     ("/jobs/form", _Form, {}),
+    ("/jobs/check", _Check, {}),
+    ("/jobs/browse", _Browse, {}),
     ("/jobs/list", _List, {}),
     (_ID, _Job, {}),
     (f"{_ID}/cancel", _Cancel, {}),
     (f"{_ID}/retry", _Retry, {}),
+    (f"{_ID}/table", _Table, {}),
     (f"{_ID}/report", _Report, {}),
+    (rf"{_ID}/pictures/(\w+)/({pictures.FILE})", _Pictures, {}),
 ]

@@ -12,6 +12,8 @@ import numpy as np
 from distalign.data.digests import checksum, digest
 from distalign.errors import DataError
 
+IN_PIXELS = "Distances are in pixels, not in mm."  # ends the note of an unknown pixel size
+
 
 @dataclass(frozen=True)
 class Patch:

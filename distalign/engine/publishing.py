@@ -138,4 +138,4 @@ class Publisher:
                 elif replaced and scan_of(source.attributes) != scan_of(replaced):
                     self._table.remove(own)
         if retired := [other for other in self._retired(name) if self._members[other].attributes]:
-            self._listener.noted(f"{name} has taken the place of {', '.join(retired)}")
+            self._listener.noted(f"{name} has taken the place of {', '.join(retired)}", "renamed")

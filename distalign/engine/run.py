@@ -87,7 +87,7 @@ class Run(Generic[Opened]):
             outcomes[name] = outcome
             self._listener.finished(name, outcome)
 
-        self._listener.started(list(asked))
+        self._listener.started({name: source.folder for name, (source, _) in asked.items()})
         openers = {name: source.open for name, (source, _) in asked.items()}
         with closing(turns(openers, self._listener, finished)) as queue:
             for turn in queue:

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from distalign.settings import NAMES, Settings, option
 
 
 @dataclass(frozen=True)
-class RunSettings(Settings):
+class Repeatable(Settings):
+    """Those of a run that may be a second attempt."""
+
+    # The subjects that the first attempt finished, which `overwrite` need not do once more.
+    redone: frozenset[str] = field(default=frozenset(), kw_only=True)
+
+
+@dataclass(frozen=True)
+class RunSettings(Repeatable):
     """How a store is filled. They do not change results, and are not stored."""
 
     overwrite: bool = option(False, bool, "redo subjects that the output already holds")

@@ -121,7 +121,7 @@ def run_all(plans: Mapping[str, Callable[[], Plan]], listener: Listener) -> dict
         outcomes[name] = outcome
         listener.finished(name, outcome)
 
-    listener.started(list(plans))
+    listener.started(dict.fromkeys(plans))
     run_each(plans, listener, finished)
     return {name: outcomes[name] for name in plans}
 

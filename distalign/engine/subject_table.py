@@ -30,9 +30,7 @@ class SubjectTable:
     """NAME.subjects.csv. Columns that a user has added to it are kept."""
 
     def __init__(self, store: Location, names: str | None) -> None:
-        # Beside the store; or, so that it stays on this machine, in the working folder.
-        beside = store.path or Path(store.name).resolve()
-        self.path = beside.with_name(f"{beside.name.removesuffix('.zarr')}.subjects.csv")
+        self.path = self.path_for(store)
         self.is_input = bool(names and self.path.exists() and self.path.samefile(names))
         self._rows: dict[tuple[str, str], Row] = {}
         self._changed = self.is_users = False
@@ -47,6 +45,12 @@ class SubjectTable:
         self._scans: dict[str, list[str]] = {}
         for name, scan in self._rows:
             self._scans.setdefault(name, []).append(scan)
+
+    @staticmethod
+    def path_for(store: Location, working: Path = Path()) -> Path:
+        """Beside the store; or, so that it stays on this machine, in the working folder."""
+        beside = store.path or working.resolve() / store.name
+        return beside.with_name(f"{beside.name.removesuffix('.zarr')}.subjects.csv")
 
     def check_ours(self) -> None:
         """Refuse to take the place of a user's file."""

@@ -61,8 +61,7 @@ def updating(
         with nullcontext() if how.dry_run else ledger.writing():
             yield update
             publisher.publish_the_rest()
-    for note in update.closing_notes():
-        listener.noted(note)
+    update.say_closing_notes()
 
 
 @dataclass
@@ -87,7 +86,7 @@ class StoreUpdate(Generic[Opened]):
     def reviewed(self) -> list[str]:
         """List the subjects in the store, and review their results; give those left to do."""
         self._enlist()
-        self.listener.started(list(self.work))
+        self.listener.started({name: one.source.folder for name, one in self.work.items()})
         reviews = {name: partial(self._review, name) for name in self.work if self._result(name)}
         run_each(reviews, self.listener, self._judge)
         if self.together and self._current.keys() == self.work.keys():
@@ -123,7 +122,8 @@ class StoreUpdate(Generic[Opened]):
 
     def _may_skip(self, name: str) -> bool:
         one = self.work[name]
-        if self.how.overwrite or self.how.subjects or set(one.earlier) - {name}:
+        to_redo = (self.how.overwrite or self.how.subjects) and name not in self.how.redone
+        if to_redo or set(one.earlier) - {name}:
             return False
         stored = self._stored(name).get("settings", {})
         return one.settings.completed(stored) == one.settings.record()
@@ -176,7 +176,7 @@ class StoreUpdate(Generic[Opened]):
             if not self.together:
                 self.publisher.end(name, self._current[name])
         if why and not self.together:
-            self.listener.noted(f"{name}: {why}, so it is done again")
+            self.listener.noted(f"{name}: {why}, so it is done again", f"done again, as {why}")
 
     def opener(self, name: str) -> Callable[[], Opened]:
         """Opens a subject's input, unless its result would have nowhere to go."""
@@ -201,18 +201,19 @@ class StoreUpdate(Generic[Opened]):
         graph.then = partial(self.publisher.publish_if_free, name)
         return graph
 
-    def closing_notes(self) -> Iterator[str]:
+    def say_closing_notes(self) -> None:
         """What the run would take, or what else the user should know of the store."""
+        noted = self.listener.noted
         if self.how.dry_run and not self.together:
             needs = Needs.of_all(self._needs)
-            yield f"{len(self._needs)} subject(s) to do: {needs}"
-            yield needs.on(local_threads())
+            noted(f"{len(self._needs)} subject(s) to do: {needs}")
+            noted(needs.on(local_threads()))
         if self.how.dry_run:
             return
         if any(one.source.folder for one in self.work.values()) and self.table.path.exists():
             kept = ", but was given as the names, and so is left as it is" * self.table.is_input
-            yield f"{self.table.path} says which folder each subject came from{kept}"
+            noted(f"{self.table.path} says which folder each subject came from{kept}")
         others = stored_members(self._store) if self.members.keys() - self.work.keys() else {}
         for name, member in others.items():
             if name not in self.work and member.state != State.FINISHED:
-                yield f"{name}, which is not in this run: {member.state}"
+                noted(f"{name}, which is not in this run: {member.state}", "not in this run")

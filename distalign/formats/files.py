@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from distalign.errors import DataError
-from distalign.formats.own_exports import UNFINISHED
+from distalign.formats.own_exports import is_own_folder
 
 
 @contextmanager
@@ -43,9 +43,9 @@ def read_sidecar(path: Path) -> dict[str, Any]:
     try:
         fields = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
-        raise DataError(f"cannot read {path.name} ({error}): correct or remove it") from error
+        raise DataError(f"cannot read {path} ({error}): correct or remove it") from error
     if not isinstance(fields, dict):
-        raise DataError(f"{path.name} is not a JSON object: correct or remove it")
+        raise DataError(f"{path} is not a JSON object: correct or remove it")
     return fields
 
 
@@ -63,7 +63,7 @@ def walk(
         folder = Path(name).resolve()
         folders.sort()
         # Links may form a loop, and a store beside the scans may hold a million files.
-        if folder in seen or "zarr.json" in files or UNFINISHED.fullmatch(folder.name):
+        if folder in seen or "zarr.json" in files or is_own_folder(folder.name):
             folders.clear()
         else:
             seen.add(folder)

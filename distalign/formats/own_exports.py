@@ -11,11 +11,17 @@ from pathlib import Path
 SIGNATURE = "distalign "  # starts a NIfTI's description, a NRRD's content and DICOM's software
 RECORD = "distalign.json"  # in each subject's export folder
 UNFINISHED = re.compile(r"\.unfinished-([a-z-]+)-[0-9a-f]{8}")  # a folder there, for one format
+PICTURES_SUFFIX = ".report-pictures"  # ends the name of the folder beside a large report
 REASON = "exported by distalign"
 TABLE_COLUMNS = ("subject", "verdict", "reasons")  # start the table beside a store of results
 
 _NIFTI_DESCRIPTION = 148  # its offset in a NIfTI-1 header
 _HEADER_BYTES = 1024
+
+
+def is_own_folder(name: str) -> bool:
+    """Whether a folder of this name holds a report's pictures, or an export in the making."""
+    return name.endswith(PICTURES_SUFFIX) or bool(UNFINISHED.fullmatch(name))
 
 
 def is_export(path: Path) -> bool:

@@ -1,24 +1,40 @@
-"""A cohort's report: a row for every subject, and a panel for each that a task draws up."""
+"""A cohort's report: a row for every subject, and pictures of each, which a task draws up."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from functools import partial
 
+from distalign import __version__
+from distalign.data.digests import digest
 from distalign.engine.faults import failure
 from distalign.engine.graph import Graph
 from distalign.engine.outcome import Listener, Outcome, Quiet
 from distalign.engine.subject_queue import run_all
 from distalign.errors import DataError, DistalignError, UsageError
-from distalign.reporting import page
+from distalign.formats.files import natural_order
+from distalign.reporting import page, pictures
+from distalign.reporting.panel import Panel
+from distalign.reporting.rows import about_run, row
 from distalign.reporting.table import leave_cohort_table
-from distalign.store.location import Location
+from distalign.store.location import METADATA, Location
 from distalign.store.members import Member, State, stored_members
 from distalign.store.ownership import check_outside_stores
 from distalign.store.provenance import kind_of
-from distalign.store.reading import loaded, reading
+from distalign.store.reading import reading
 
-MOST_PANELS = 200  # the worst subjects; a page with more would be slow to open
+MOST_BYTES = 40 * 10**6  # of pictures in the page itself, so that it opens within 2 s
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """One subject's pictures: the text for the page, or else the name of their file."""
+
+    written: datetime | None  # when its result was
+    text: str = ""
+    file: str = ""
 
 
 def check_target(target: Location) -> None:
@@ -29,53 +45,82 @@ def check_target(target: Location) -> None:
 
 
 def write_report(
-    members: Mapping[str, Member], panel: page.Panel, target: Location, listener: Listener
+    name: str, members: Mapping[str, Member], panel: Panel, target: Location, listener: Listener
 ) -> dict[str, Outcome]:
     """Write the page and its table; give an error for each subject not finished and whole."""
     check_target(target)
-    rows = {name: page.row(name, member) for name, member in members.items()}
-    results = sorted((n for n in rows if members[n].attributes), key=lambda n: page.rank(rows[n]))
+    folder = pictures.pictures_of(target)
+    results = {own: one for own, one in members.items() if "quality" in (one.attributes or {})}
+    share = MOST_BYTES // max(len(results), 1)
     plans = {
-        name: partial(Graph.of, _panel, members[name], panel, number < MOST_PANELS)
-        for number, name in enumerate(results)
+        own: partial(Graph.of, _draw, own, one, panel, folder, share)
+        for own, one in results.items()
     }
-    amiss = {name: failure(error) for name, one in members.items() if (error := one.error)}
-    panels, checked = {}, dict(members)
-    for name, outcome in run_all(plans, Quiet()).items():
+    amiss = {own: failure(error) for own, one in members.items() if (error := one.error)}
+    drawn: dict[str, _Drawn] = {}
+    checked = dict(members)
+    for own, outcome in run_all(plans, Quiet()).items():
         if outcome.status == "error":
-            amiss[name], checked[name] = outcome, Member(State.FAILED, outcome.message)
-            rows[name] = page.row(name, checked[name])
-        elif outcome.value:
-            panels[name] = outcome.value
-    target.write(page.render(sorted(rows.values(), key=page.rank), panels, panel))
+            amiss[own], checked[own] = outcome, Member(State.FAILED, outcome.message)
+        else:
+            drawn[own] = outcome.value
+    pictures.keep_only(folder, [one.file for one in drawn.values() if one.file])
+    content = _page(name, checked, drawn, panel, folder)
+    target.write(content)
     leave_cohort_table(checked, panel, target.beside(".csv", ".html"), listener)
+    listener.wrote("report", target, content)
     return amiss
 
 
-def leave_report(store: Location, panel: page.Panel, listener: Listener) -> None:
+def leave_report(store: Location, panel: Panel, listener: Listener) -> None:
     """Leave the report and its table beside a store that a run has just filled."""
     target, members = store.beside(".html"), None
     try:
         members = stored_members(store)
-        write_report(members, panel, target, listener)
+        write_report(store.name, members, panel, target, listener)
     except (DistalignError, OSError) as error:
         listener.noted(f"no report was written: {error}")
         if members:
             leave_cohort_table(members, panel, target.beside(".csv", ".html"), listener)
-    else:
-        listener.noted(f"report: {target}")
 
 
-def _panel(member: Member, panel: page.Panel, drawn: bool) -> Outcome:
+def _page(
+    name: str,
+    members: Mapping[str, Member],
+    drawn: Mapping[str, _Drawn],
+    panel: Panel,
+    folder: Location,
+) -> bytes:
+    keys = [measure.key for measure in panel.measures]
+    rows = [
+        row(own, members[own], keys) | {"pictures": drawn[own].file if own in drawn else ""}
+        for own in sorted(members, key=natural_order)
+    ]
+    stored = max((one.written for one in drawn.values() if one.written), default=None)
+    run = about_run(members, panel) | {
+        "name": name,
+        "reportedBy": __version__,
+        "date": (stored or datetime.now(UTC)).isoformat(timespec="seconds"),
+        "dateOf": "Stored" if stored else "Reported",
+        "measures": list(map(asdict, panel.measures)),
+    }
+    texts = {own: one.text for own, one in drawn.items() if one.text}
+    return page.render(run, rows, texts, panel.package, folder.name)
+
+
+def _draw(name: str, member: Member, panel: Panel, folder: Location, share: int) -> Outcome:
+    """Pictures that are larger than the subject's `share` of the page go into the folder."""
     if kind_of(member.attributes or {}) != panel.kind:
         raise DataError(f"it is not of the kind {panel.kind}, as the report's other subjects are")
-    if not drawn:
+    written = (member.group / METADATA).modified() if member.group else None
+    file = folder / f"{digest(name, member.attributes, written, __version__)}.js"
+    # A result in memory may have been edited without a trace in its attributes.
+    if not member.held and file.exists() and file.size() > share:
         member.check_whole()
-        return Outcome("done", "")
-    stacks = []
-    for name, result in member.results(pinned=False).items():
-        large = [key for key, one in result.data_vars.items() if {"row", "z"} & {*one.dims}]
-        with reading():
-            small = loaded(result.drop_vars([*large, *result.coords, "instance"], errors="ignore"))
-        stacks.append((name, panel.data(small)))
-    return Outcome("done", "", value=page.embedded(stacks))
+        return Outcome("done", "", value=_Drawn(written, file=file.name))
+    with reading():
+        text = page.embedded(list(panel.sections(member).items()))
+    if len(text) <= share:
+        return Outcome("done", "", value=_Drawn(written, text))
+    pictures.write_pictures(file, text)
+    return Outcome("done", "", value=_Drawn(written, file=file.name))

@@ -4,33 +4,20 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import html
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from string import Template
 from typing import Any
-
-import xarray as xr
-
-from distalign import __version__
-from distalign.store.ledger import without_paths
-from distalign.store.members import Member, State
-from distalign.store.provenance import described
+from urllib.parse import quote
 
 SIGNED_BYTES = 200
 _SIGNATURE = b'<meta name="generator" content="distalign">'
-_VERDICTS = ("error", State.OUT_OF_DATE, State.NOT_REACHED, "failed", "doubtful", "good")
-
-
-@dataclass(frozen=True)
-class Panel:
-    """How a report shows one kind of result."""
-
-    kind: str
-    data: Callable[[xr.Dataset], dict[str, Any]]  # from a result without its large variables
-    package: str  # whose `panel.js` defines `panel(data)`, which draws that
-    figures: tuple[str, ...] = ()  # of `quality`, for the cohort's CSV; without any, there is none
+_PICTURES = re.compile(rb'(?<=<meta name="pictures" content=")[^"]*')
+_ASSETS = files("distalign.reporting") / "assets"
+_START = 'import "report";'
 
 
 def is_ours(start: bytes) -> bool:
@@ -38,52 +25,58 @@ def is_ours(start: bytes) -> bool:
     return _SIGNATURE in start
 
 
-def row(name: str, member: Member) -> dict[str, Any]:
-    """A subject's line in the cohort table."""
-    attributes = member.attributes or {}
-    quality = attributes.get("quality")
-    if member.attributes is not None and quality is None:
-        member = Member(State.FAILED, "it is not a result of distalign")
-    quality = quality or {"reasons": []}
-    amiss = {State.FAILED: "error", State.FINISHED: None}.get(member.state, member.state)
-    return {
-        "name": name,
-        "verdict": amiss or quality["verdict"],
-        "reasons": [*filter(None, [without_paths(member.reason)]), *quality["reasons"]],
-        "summary": described(attributes) if member.attributes else "no result",
-        "confidence": quality.get("confidence"),
-    }
-
-
-def rank(row: Mapping[str, Any]) -> tuple[int, float, str]:
-    """The order of the cohort table: worst first."""
-    return _VERDICTS.index(row["verdict"]), row["confidence"] or 0, row["name"]
-
-
 def embedded(data: Any) -> str:
     """JSON that cannot close the script element that holds it."""
     return json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
-def render(rows: Sequence[Mapping[str, Any]], panels: Mapping[str, str], kind: Panel) -> bytes:
-    """The page. Each panel is parsed only when its subject is opened, which keeps it quick."""
-    own = (files(kind.package) / "panel.js").read_text("utf-8")
-    script = "\n".join([_asset("draw.js"), own, _asset("report.js")])
+def render(
+    run: Mapping[str, Any],
+    rows: Sequence[Mapping[str, Any]],
+    sections: Mapping[str, str],
+    package: str,
+    pictures: str,
+) -> bytes:
+    """The page. A subject's `sections` are parsed only when it is opened, which keeps it quick.
+
+    Those that are not given lie in the folder `pictures`, beside the page.
+    """
+    scripts = {one.name: one for one in _ASSETS.iterdir() if one.name.endswith(".js")}
+    scripts["panel.js"] = files(package) / "panel.js"
+    # A page that is opened as a file cannot import other files, so it carries its modules.
+    modules = {
+        name.removesuffix(".js"): f"data:text/javascript;base64,{_base64(one.read_bytes())}"
+        for name, one in sorted(scripts.items())
+    }
+    imports = json.dumps({"imports": modules})
     blocks = [
-        f'<script type="application/json" id="panel-{number}">{panels[row["name"]]}</script>'
+        f'<script type="application/json" id="sections-{number}">{sections[row["name"]]}</script>'
         for number, row in enumerate(rows)
-        if row["name"] in panels
+        if row["name"] in sections
     ]
-    page = Template(_asset("report.html")).substitute(
-        style=_asset("report.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        version=__version__,
+    hashes = (_base64(hashlib.sha256(own.encode()).digest()) for own in (imports, _START))
+    page = Template(_text("report.html")).substitute(
+        title=html.escape(run["name"]),
+        pictures=quote(pictures),
+        hashes=" ".join(f"'sha256-{one}'" for one in hashes),
+        style=_text("base.css") + _text("report.css"),
+        imports=imports,
+        start=_START,
+        run=embedded(run),
         rows=embedded(rows),
-        panels="\n".join(blocks),
+        sections="\n".join(blocks),
     )
-    return page.encode()
+    return page.encode(errors="replace")
 
 
-def _asset(name: str) -> str:
-    return (files("distalign.reporting") / "assets" / name).read_text("utf-8")
+def with_pictures_at(page: bytes, url: str) -> bytes:
+    """A page that looks for its folder of pictures elsewhere."""
+    return _PICTURES.sub(quote(url).encode(), page, count=1)
+
+
+def _text(name: str) -> str:
+    return (_ASSETS / name).read_text("utf-8")
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()

@@ -12,24 +12,22 @@ from distalign.exports.table import table_text
 from distalign.formats.files import natural_order
 from distalign.formats.own_exports import TABLE_COLUMNS
 from distalign.formats.tables.text import as_text
-from distalign.reporting import page
+from distalign.reporting.panel import Panel
+from distalign.reporting.rows import row
 from distalign.store.location import Location
-from distalign.store.members import Member, State
+from distalign.store.members import Member
 
 
 def leave_cohort_table(
-    members: Mapping[str, Member], panel: page.Panel, target: Location, listener: Listener
+    members: Mapping[str, Member], panel: Panel, target: Location, listener: Listener
 ) -> None:
     """A row for every subject, if this kind of result has figures to compare."""
     if not panel.figures:
         return
     rows = []
     for name in sorted(members, key=natural_order):
-        member, row = members[name], page.row(name, members[name])
-        # Figures that are out of date would pass into statistics unnoticed.
-        current = member.attributes if member.state == State.FINISHED else None
-        figures = map((current or {}).get("quality", {}).get, panel.figures)
-        rows.append([as_text(name), row["verdict"], "; ".join(row["reasons"]), *figures])
+        own = row(name, members[name], panel.figures)
+        rows.append([as_text(name), own["verdict"], "; ".join(own["reasons"]), *own["figures"]])
     names = (*TABLE_COLUMNS, *panel.figures)
     text = table_text(
         dict(zip(names, np.array(rows, object).reshape(-1, len(names)).T, strict=True))
@@ -47,8 +45,9 @@ def leave_table(target: Location, text: str, header: str, listener: Listener) ->
                 listener.noted(f"no table was written: {target} exists and is not ours; move it")
                 return
         # Spreadsheets need a byte order mark beyond ASCII; scripts are better off without one.
-        target.write(text.encode("ascii" if text.isascii() else "utf-8-sig", "replace"))
+        content = text.encode("ascii" if text.isascii() else "utf-8-sig", "replace")
+        target.write(content)
     except (DistalignError, OSError) as error:
         listener.noted(f"no table was written: {error}")
     else:
-        listener.noted(f"table: {target}")
+        listener.wrote("table", target, content)

@@ -68,6 +68,23 @@ def _was_only_begun(path: Path | None) -> bool:
     return all(_PARTIAL_ROOT.fullmatch(file.name) for file in path.iterdir())
 
 
+def is_being_written(store: Location) -> bool:
+    """Whether a live run holds the store. Only a file system with locks can tell."""
+    # Trying the lock of a store that nobody has claimed could turn away a run that is starting.
+    if store.path is None or not store.path.is_dir() or not (store / WORK / "run").exists():
+        return False
+    import fcntl
+
+    folder = os.open(store.path, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(folder)
+    return False
+
+
 @contextmanager
 def locked(store: Location) -> Iterator[None]:
     """Keep other runs out, where the file system can."""

@@ -17,6 +17,7 @@ from distalign.store.location import Location
 from distalign.store.members import NO_RESULT, Member, State
 from distalign.store.ownership import check_room
 from distalign.store.provenance import origin_of, result_id
+from distalign.store.redaction import without_paths
 from distalign.store.writing import SubjectWriter
 
 _RESTS = 20  # times as long as the last save took, so that a long list costs a run at most 5%
@@ -180,13 +181,6 @@ class Ledger:
         self._settle()
         self.claim.give_up()
         _tidy(self._store)
-
-
-def without_paths(message: str) -> str:
-    """A message that may be stored or shown in a report. A path may name the patient."""
-    if "/" in message or "\\" in message:
-        return "a file could not be used; the command's own output names it"
-    return message
 
 
 def _tidy(store: Location) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -145,11 +146,15 @@ class Location:
                 _check_bucket(files, path)
                 return False
 
-    def folders(self) -> list[str]:
-        """The names of the folders directly inside, sorted."""
+    def entries(self) -> dict[str, bool]:
+        """The name of everything directly inside, and whether it is a folder."""
         with self._files() as (files, path):
             entries = files.ls(path, detail=True)
-        return sorted(e["name"].rstrip("/").rsplit("/", 1)[-1] for e in entries if _is_folder(e))
+        return {e["name"].rstrip("/").rsplit("/", 1)[-1]: _is_folder(e) for e in entries}
+
+    def folders(self) -> list[str]:
+        """The names of the folders directly inside, sorted."""
+        return sorted(name for name, is_folder in self.entries().items() if is_folder)
 
     def files(self) -> list[str]:
         """The name of everything below. A link is not followed, and an empty folder ends in /."""
@@ -170,6 +175,16 @@ class Location:
         )
         # An object's ETag follows its content. A file's time of modification can be set back.
         return versions, last_change(*map(Path, found)) if self.path else 0
+
+    def size(self) -> int:
+        """This file's, in bytes."""
+        with self._files() as (files, path):
+            return int(files.size(path))
+
+    def modified(self) -> datetime:
+        """When this file was last written."""
+        with self._files() as (files, path):
+            return files.modified(path).astimezone(UTC)
 
     def delete(self, names: Iterable[str]) -> None:
         """Delete these files below, and the folders that this leaves empty."""

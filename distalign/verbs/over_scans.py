@@ -11,7 +11,7 @@ from distalign.engine.run import Job, Run
 from distalign.engine.settings import CohortSettings
 from distalign.engine.sources import Input, Place
 from distalign.reporting.cohort import leave_report
-from distalign.reporting.page import Panel
+from distalign.reporting.panel import Panel
 from distalign.settings import Settings
 from distalign.store.location import Location
 from distalign.verbs.import_.settings import ImportSettings

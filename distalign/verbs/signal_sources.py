@@ -54,7 +54,10 @@ def with_signals(
         )
     for name, source in asked.items():
         if not files[name]:
-            listener.noted(f"{name}: {place} has no {name}.csv or the like, so it has no signal")
+            listener.noted(
+                f"{name}: {place} has no {name}.csv or the like, so it has no signal",
+                "without a signal",
+            )
         attach = partial(_with_signal, files[name], settings)
         reopen = source.reopen and partial(attach, source.reopen)
         every[name] = replace(source, open=partial(attach, source.open), reopen=reopen)

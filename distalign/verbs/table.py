@@ -12,4 +12,5 @@ VERBS = {
     "export": export.VERB,
     "report": report.VERB,
 }
-MAKERS = {verb.kind: verb for verb in VERBS.values() if verb.kind}  # by the kind of their results
+# Those whose results can be reported, by the kind of their store.
+MAKERS = {verb.kind: verb for verb in VERBS.values() if verb.kind and verb.has("panel")}

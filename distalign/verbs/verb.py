@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from distalign.engine.outcome import Listener, Outcome
+from distalign.engine.settings import Repeatable
 from distalign.errors import UsageError
 from distalign.settings import Option, Settings, divided
 
 Outcomes = Mapping[str, Outcome]
+FILES = "files"
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,17 @@ class Verb:
     reads: str
     writes: str  # an example of its output
     settings: tuple[type[Settings], ...]
-    kind: str | None = None  # of the results that it makes, if they have a panel
+    takes: tuple[str, ...]  # the kinds of store that it reads, and `FILES` if it reads others
+    kind: str | None = None  # of the store that it writes, if it writes one
     many: bool = True  # whether it takes several inputs
     report: str | None = None  # the name of the report that it leaves in an output folder
 
     def part(self, module: str) -> Any:
         """One of its modules: `plan`, `api`, `panel` or `exports`."""
         return import_module(f"{self.package}.{module}")
+
+    def has(self, module: str) -> bool:
+        return find_spec(f"{self.package}.{module}") is not None
 
     def options(self) -> dict[str, tuple[Option, Any]]:
         """The description and default of each of its settings."""
@@ -42,9 +49,16 @@ class Verb:
         output: str | None,
         values: Mapping[str, Any],
         listener: Listener,
+        redone: Collection[str] = (),
     ) -> Outcomes:
-        """Check the settings, and carry the verb out on the current Dask client or threads."""
-        settings = self.checked(inputs, output, values)
+        """Check the settings, and carry the verb out on the current Dask client or threads.
+
+        `redone` are the subjects that an earlier attempt at this same run has finished.
+        """
+        settings = [
+            replace(one, redone=frozenset(redone)) if isinstance(one, Repeatable) else one
+            for one in self.checked(inputs, output, values)
+        ]
         given = inputs if self.many else inputs[0]
         # A dry run needs no output, and writes none.
         return self.part("plan").run(given, output or self.writes, listener, *settings)

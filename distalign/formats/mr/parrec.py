@@ -114,7 +114,7 @@ def _read_header(path: Path, rec: Path, key: str) -> Stack:
     stored = header.get_data_dtype()
     needed = (int(every["index in REC file"].max()) + 1) * rows * cols * stored.itemsize
     if rec.stat().st_size < needed:
-        raise DataError(f"{rec.name} is cut short: {needed:,} bytes are needed. Copy it again")
+        raise DataError(f"{rec} is cut short: {needed:,} bytes are needed. Copy it again")
     scales = (images[name] for name in ("rescale slope", "rescale intercept", "scale slope"))
     rescales, scaling = on_one_scale(*scales)
     dtype = np.dtype("float32") if scaling else stored

@@ -17,12 +17,14 @@ from distalign.formats.found import Damaged, Found, LeftOut, Packed, Unwanted
 from distalign.formats.listing import batches, unreadable
 from distalign.formats.mr.dicom.assembly import find_scans
 from distalign.formats.mr.dicom.headers import Frame, read_frames
+from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble
 from distalign.formats.mr.dicom.selection import grouped
 from distalign.formats.mr.itk import find_itk
 from distalign.formats.mr.nifti import NIFTI_SUFFIXES, find_nifti
 from distalign.formats.mr.nrrd import NRRD_SUFFIXES, find_nrrd
 from distalign.formats.mr.parrec import find_parrec
 from distalign.formats.mr.slice_files import joined_slices
+from distalign.formats.own_exports import is_export, is_own_folder
 
 REASONS_SHOWN = 8
 READERS = {
@@ -112,6 +114,16 @@ def survey(
     return Survey(sorted(scans, key=lambda scan: scan.where), left_out, barren)
 
 
+def looks_like_scan(file: Path) -> bool:
+    """A quick guess, from a file's name or its first bytes."""
+    if not file.is_file() or is_export(file):
+        return False
+    if any(map(file.name.lower().endswith, READERS)):
+        return True
+    with file.open("rb") as opened:
+        return has_preamble(opened.read(START_BYTES))
+
+
 def _read(files: list[Path]) -> _Part:
     part = _Part()
     frames: list[Frame] = []
@@ -166,7 +178,7 @@ def _without_scans(
             children = [
                 child.resolve()
                 for child in sorted(source.iterdir())
-                if child.is_dir() and child.name[0] not in "._@" and not _is_store(child)
+                if child.is_dir() and child.name[0] not in "._@" and not _is_output(child)
             ]
         subjects = len(fruitful.intersection(children))
         if source not in fruitful and not subjects:
@@ -177,8 +189,9 @@ def _without_scans(
                 yield child, child in harmed or subjects > 1
 
 
-def _is_store(folder: Path) -> bool:
-    return folder.suffix == ".zarr" or os.access(folder / "zarr.json", os.F_OK)
+def _is_output(folder: Path) -> bool:
+    is_store = folder.suffix == ".zarr" or os.access(folder / "zarr.json", os.F_OK)
+    return is_store or is_own_folder(folder.name)
 
 
 def _merged(entries: list[LeftOut]) -> list[LeftOut]:

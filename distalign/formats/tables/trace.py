@@ -98,7 +98,9 @@ def _signal(columns: list[Column], rising: list[Column], asked: str | None) -> C
         return found[0]
     if not varying:
         raise DataError("none of its columns of plain numbers goes up and down, as a breath does")
-    listed = ", ".join(f"{one.number} {one.name[:30]}".strip() for one in varying[:_NAMES_SHOWN])
+    listed = ", ".join(
+        f"{one.number} {one.name[:30]!r}".removesuffix(" ''") for one in varying[:_NAMES_SHOWN]
+    )
     fault = "several columns may be the signal" if asked is None else f"no one column is {asked!r}"
     raise DataError(f"{fault}; give --signal-column the name or number of one of these: {listed}")
 

@@ -10,6 +10,7 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
+from distalign.data.patches import IN_PIXELS
 from distalign.errors import DataError
 
 Box = tuple[range, range]  # rows, columns
@@ -157,7 +158,7 @@ def _pixel_size(of_region: Size | None, spacing: Size | None) -> tuple[Size | No
 
 
 def _unknown(reason: str) -> str:
-    return f"The pixel size is unknown, because {reason}. Distances are in pixels, not in mm."
+    return f"The pixel size is unknown, because {reason}. {IN_PIXELS}"
 
 
 def _aspect(header: Dataset) -> Size:

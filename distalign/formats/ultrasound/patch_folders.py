@@ -111,7 +111,9 @@ def _masks(images: Sequence[Image]) -> list[Image | None]:
     for image in images:
         name = image_name(image.path) or ""
         if not (path := named.get(name.casefold(), named.get(""))):
-            raise DataError(f"{image.path} has no mask, but its folder has masks: add {name}_mask")
+            raise DataError(
+                f"{image.path} has no mask, but its folder has masks: add {name + '_mask'!r}"
+            )
         mask = open_image(path)
         own = Grid(image.shape, image.affine)
         # One mask for all describes the probe's pixels, wherever each header puts them.
@@ -119,7 +121,7 @@ def _masks(images: Sequence[Image]) -> list[Image | None]:
             (0,) * len(mask.shape)
         )
         if mask.shape != image.shape or not placed:
-            raise DataError(f"{path} is not on the grid of {image.path.name}: resample it")
+            raise DataError(f"{path} is not on the grid of {image.path}: resample it")
         masks.append(mask)
     return masks
 
@@ -134,11 +136,11 @@ def _common_grid(images: Sequence[Image], spacing: float | None) -> Grid:
     points = [corners(image.shape, image.affine) for image in images]
     for image, outline in zip(images, points, strict=True):
         if len(image.shape) != axes:
-            raise DataError(f"{image.path} is {len(image.shape)}D but {first.path.name} is {axes}D")
+            raise DataError(f"{image.path} is {len(image.shape)}D but {first.path} is {axes}D")
         off = np.abs((outline - lattice[:3, 3]) @ normal).max()
         if axes == 2 and off > _OFF_PLANE * steps.min():
             raise DataError(
-                f"{image.path} lies {off:.3g} mm off the plane of {first.path.name}: 2D patches "
+                f"{image.path} lies {off:.3g} mm off the plane of {first.path}: 2D patches "
                 "share one plane; save tracked frames as a .igs.mha sweep"
             )
     if spacing:

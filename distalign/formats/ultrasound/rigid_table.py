@@ -70,7 +70,7 @@ class RigidTable:
             if len(self._folders[line]) > 1 and self._numbered:
                 raise ValueError("patches are numbered within one subject: give its folder alone")
             if len(self._folders[line]) > 1:
-                raise ValueError(f"several subjects have a {file.name}: write FOLDER/{file.name}")
+                raise ValueError(f"several subjects have a {file.name!r}: put its folder before it")
             _check_width(self._text[line - 1], len(self._rows[line]))
             if self._rows[line].get("left_out", "").lower() in ("1", "true", "yes"):
                 return np.full((4, 4), np.nan)

@@ -1,41 +1,74 @@
-// The cohort table, and opening a subject.
+// The run's heading, and the choice between the cohort and one subject, which the address holds.
+import { drawCohort } from "cohort";
+import { badge, byId, counted, dated, element, fill, notice, quiet } from "dom";
+import { matching, SubjectRows, VERDICTS } from "rows";
+import { closeSubject, drawSubject } from "subject";
 
-const rows = JSON.parse(document.getElementById("rows").textContent);
-const tone = (row) => row.verdict.replaceAll(" ", "-");
-const verdict = (row) => element("span", `verdict ${tone(row)}`, row.verdict);
+const run = JSON.parse(byId("about").textContent);
+const rows = JSON.parse(byId("rows").textContent);
 
-function openSubject(number) {
-  const row = rows[number], source = document.getElementById(`panel-${number}`);
-  const stacks = source ? JSON.parse(source.textContent) : [];
-  lines.forEach((line, k) => { line.ariaCurrent = k === number ? "true" : null; });
-  const parts = [element("header", "", element("h2", "", row.name), verdict(row), element("span", "quiet", row.summary))];
-  if (row.reasons.length) parts.push(element("ul", `reasons ${tone(row)}`, ...row.reasons.map((reason) => element("li", "", reason))));
-  for (const [name, data] of stacks) {
-    if (name) parts.push(element("h2", "", `Stack ${name}`));
-    parts.push(...panel(data), element("p", "quiet", data.notes.join(" ")));
-  }
-  if (!source && !["error", "not yet reached"].includes(row.verdict)) parts.push(element("p", "quiet", "In a cohort this large, only the worst subjects have pictures."));
-  document.getElementById("subject").replaceChildren(...parts);
+function tally() {
+  const counts = VERDICTS.toReversed()
+    .map((word) => [rows.filter((row) => row.verdict === word).length, word])
+    .filter(([count]) => count)
+    .map(([count, word]) => `${count} ${word === "error" ? "with no result" : word}`);
+  return `${counted(rows.length, "subject")}: ${counts.join(", ")}`;
 }
 
-const lines = rows.map((row, number) => {
-  const about = element("div", "quiet", row.reasons.join("; ") || row.summary);
-  const line = element("tr", "", element("td", "", element("b", "", row.name), about), element("td", "", verdict(row)));
-  line.tabIndex = 0;
-  line.onclick = line.onfocus = () => line.hasAttribute("aria-current") || openSubject(number);
-  line.onkeydown = (event) => {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key], shown = lines.filter((other) => !other.hidden);
-    if (step) { event.preventDefault(); shown[shown.indexOf(line) + step]?.focus(); }
-  };
-  return line;
-});
+function made() {
+  const versions = run.versions.length ? run.versions : [run.reportedBy];
+  const other = !versions.includes(run.reportedBy) ? `, reported by ${run.reportedBy}` : "";
+  return `${run.dateOf} ${dated(run.date)} · distalign ${versions.join(" and ")}${other}`;
+}
 
-document.querySelector("#cohort tbody").append(...lines);
-document.getElementById("filter").oninput = (event) => {
-  for (const line of lines) line.hidden = !line.textContent.toLowerCase().includes(event.target.value.toLowerCase());
+// Those that differ from their defaults are bold.
+function setting({ name, value, chosen }, place) {
+  const shown = { true: "yes", false: "no" }[value] ?? [value].flat().join(" ");
+  const text = `${name.replaceAll("_", " ")}: ${shown}`;
+  return [place ? " · " : "Settings · ", element(chosen ? "b" : "span", text)];
+}
+
+const worstFirst = VERDICTS.flatMap((word) => rows.filter((row) => row.verdict === word));
+const search = byId("opened").querySelector("input");
+const list = new SubjectRows(
+  byId("list").tBodies[0],
+  (row, link) => [
+    element("td", link, quiet(row.reasons.join("; "))),
+    element("td", badge(row.verdict)),
+  ],
+  true,
+);
+let current;
+
+function navigate() {
+  const name = new URLSearchParams(location.hash.slice(1)).get("subject");
+  current = rows.length === 1 && name === null ? rows[0] : rows.find((row) => row.name === name);
+  byId("opened").hidden = !current;
+  byId("cohort").hidden = Boolean(current);
+  byId("back").hidden = !current || rows.length === 1;
+  byId("unknown")?.remove();
+  if (current) {
+    list.mark(current)?.scrollIntoView({ block: "nearest" });
+    drawSubject(current, rows.indexOf(current), run.measures);
+    if (!byId("list").contains(document.activeElement)) byId("subject").focus();
+  } else {
+    closeSubject();
+    if (name !== null) {
+      const unknown = notice("warning", [`This report has no subject “${name}”.`]);
+      byId("cohort").prepend(Object.assign(unknown, { id: "unknown" }));
+    }
+  }
+  scrollTo(0, 0);
+}
+
+byId("tally").textContent = tally();
+byId("made").textContent = made();
+fill(byId("settings"), run.settings.map(setting));
+drawCohort(run.measures, rows);
+list.show(worstFirst);
+search.oninput = () => {
+  list.show(matching(worstFirst, search.value));
+  list.mark(current);
 };
-const tally = ["good", "doubtful", "failed", "out of date", "not yet reached", "error"]
-  .map((name) => [rows.filter((row) => row.verdict === name).length, name === "error" ? "with no result" : name])
-  .filter(([count]) => count);
-document.getElementById("tally").textContent = `${rows.length} subject${rows.length === 1 ? "" : "s"}: ${tally.map((pair) => pair.join(" ")).join(", ")}`;
-if (rows.length) openSubject(0);
+addEventListener("hashchange", navigate);
+navigate();

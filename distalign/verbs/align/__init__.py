@@ -2,7 +2,7 @@
 
 from distalign.engine.settings import RunSettings
 from distalign.verbs.align.settings import AlignSettings
-from distalign.verbs.verb import Verb
+from distalign.verbs.verb import FILES, Verb
 
 VERB = Verb(
     __name__,
@@ -11,5 +11,6 @@ VERB = Verb(
     reads="two or more Zarr, NIfTI, .npy or CSV files, or one results store",
     writes="aligned.zarr",
     settings=(AlignSettings, RunSettings),
+    takes=("results", FILES),
     kind="aligned",
 )

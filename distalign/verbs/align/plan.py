@@ -82,7 +82,7 @@ def run(
         Source(lambda: files, Origin(key, (key,), source=places), name, read_with=read_with)
         for name, key in keys.items()
     ]
-    cohort = CohortSettings(how.overwrite, how.dry_run)
+    cohort = CohortSettings(how.overwrite, how.dry_run, redone=how.redone)
     with updating(sources, store, ALIGNED, settings, cohort, listener, together=True) as update:
         if how.dry_run:
             listener.noted(f"dry run: would align {', '.join(keys)}")

@@ -10,5 +10,6 @@ VERB = Verb(
     reads="one results, model or fused store",
     writes="DIR",
     settings=(ExportSettings,),
+    takes=("results", "model", "fused"),
     many=False,
 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 from distalign.engine.graph import Graph
@@ -17,10 +16,10 @@ from distalign.store import provenance
 from distalign.store.location import Location
 from distalign.store.members import Member, kind_of_cohort, members_of
 from distalign.verbs import subject_files
+from distalign.verbs.export import VERB
 from distalign.verbs.export.settings import ExportSettings
 from distalign.verbs.table import MAKERS
 
-_KINDS = [kind for kind, verb in MAKERS.items() if find_spec(f"{verb.package}.exports")]
 _MAIN_FILES = ("midposition", "volume", "bin", "fused")
 
 
@@ -29,8 +28,8 @@ def run(
 ) -> dict[str, Outcome]:
     """Write each subject's results to a folder of its own."""
     cohort, folder = located(results), subject_files.output_folder(output)
-    members = selected(members_of(cohort, *_KINDS), settings.subjects)
-    kind = kind_of_cohort(cohort, members, _KINDS)
+    members = selected(members_of(cohort, *VERB.takes), settings.subjects)
+    kind = kind_of_cohort(cohort, members, VERB.takes)
     content: type[Content] = MAKERS[kind].part("exports").CONTENT
     if settings.format not in content.formats:
         raise UsageError(f"a {kind} store is exported as {', '.join(content.formats)} only")

@@ -2,7 +2,7 @@
 
 from distalign.engine.settings import CohortSettings
 from distalign.verbs.fuse.settings import FuseSettings, PatchSettings
-from distalign.verbs.verb import Verb
+from distalign.verbs.verb import FILES, Verb
 
 VERB = Verb(
     __name__,
@@ -11,5 +11,6 @@ VERB = Verb(
     reads="a patches store, folders of images, tracked sweeps, or DICOM cines",
     writes="fused.zarr",
     settings=(FuseSettings, PatchSettings, CohortSettings),
+    takes=("patches", FILES),
     kind="fused",
 )

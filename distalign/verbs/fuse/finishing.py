@@ -8,7 +8,7 @@ from distalign.data.schema import placeholder
 from distalign.data.subject import LONE_STACK
 from distalign.engine.outcome import Outcome
 from distalign.store.scratch import remove_scratch
-from distalign.verbs.fuse import previews, result
+from distalign.verbs.fuse import result
 from distalign.verbs.fuse.placement import Placement
 from distalign.verbs.fuse.schema import FUSED, MAPS
 from distalign.verbs.fuse.slabs import Box
@@ -36,9 +36,6 @@ def finish(
         "place": np.asarray(fitted.places, float),
         "transform": transforms,
         "patch_error": np.sqrt(np.where(fitted.errors.pixels > 0, fitted.errors.fusion, np.nan)),
-        "preview": previews.joined(
-            (p for slab in rendered for p in slab.previews), pictures, shape
-        ),
     }
     overlaps = np.any([meeting for _, meeting in shares], axis=0)
     attributes = result.described(fitted, placement, overlaps, work.notes)

@@ -1,41 +1,57 @@
 // The panel of one fused subject.
+import { scatter } from "charts";
+import { element, fullCard, quiet } from "dom";
+import { formatted } from "measures";
+import { HOW_TO_MOVE, Viewer } from "viewer";
+import { thumbnail } from "volumes";
 
-function panel({ method, grid, pictures, shown, planes, white, errors, poseOf, points }) {
-  let chosen = 0;
-  const redraw = () => {
-    buttons.forEach((button, k) => { button.ariaPressed = k === chosen; });
-    [...thumbnails, ...views, manifold].forEach((view) => view.redraw());
-  };
-  const painters = planes.map(({ maps, mm }) => maps.map((sprite) => tiles(sprite, mm, redraw)));
-  const thumbnails = shown.map((_, k) => drawing(130, (pen, width, height) => painters[0][0](pen, width, height, k)));
-  const buttons = shown.map((pose, k) => {
-    const count = poseOf.filter((own) => own === pose).length;
-    const button = element("button", "", thumbnails[k], element("span", "quiet", `${pose} · ${count} patch${count === 1 ? "" : "es"}`));
-    button.onclick = () => { chosen = k; redraw(); };
-    return button;
-  });
-  const views = painters.flat().map((paint) => drawing(planes.length > 1 ? 190 : 280, (pen, width, height) => paint(pen, width, height, chosen)));
-  const titles = ["Fused", `Coverage, 0 to ${+white[1].toPrecision(2)}`, `Disagreement, 0 to ${+white[2].toPrecision(2)}`];
-  const flat = points[0].length < 2, up = points.map((point, k) => (flat ? k : point[1]));
-  const manifold = drawing(305, (pen, width, height) => {
-    const [x, y] = axes(pen, width, height,
-      { range: extent(points.map((point) => point[0]), 0.05), title: "component 1" },
-      { range: extent(up, 0.05), title: flat ? "patch" : "component 2" });
-    points.forEach((point, k) => dot(pen, x(point[0]), y(up[k]), 2.2, ramp(poseOf[k] / Math.max(pictures - 1, 1))));
-    points.forEach((point, k) => poseOf[k] === shown[chosen] && dot(pen, x(point[0]), y(up[k]), 3, "#fff"));
-  });
-  const some = shown.length < pictures ? `${shown.length} of ${pictures} pictures. ` : "";
-  const cuts = planes.length > 1 ? "The middle planes across depth, rows and columns. " : "";
-  const [missed, noise, average] = errors.map((error) => (error === null ? null : `${+error.toPrecision(3)}`));
-  const tested = missed === null ? [] : [["held-out error", missed], ["noise", noise], ["plain average's error", average]];
-  const scale = missed === null ? "" : ` On its scale the noise is ${noise}, and the plain average's error ${average}.`;
-  queueMicrotask(redraw);
-  return [
-    figures([["patches", `${poseOf.length}`], ["pictures", `${pictures}`], ["grid", grid.join(" × ")], ["method", method], ...tested]),
-    element("div", "cards",
-      card("full", "Poses", `${some}Choose one to see what it rests on.`, element("div", "gallery", ...buttons)),
-      card("wide", "The chosen pose", `${cuts}Where coverage is black, no patch of this pose looked. Bright disagreement means mixed poses or misaligned patches.${scale}`,
-        element("div", "pair maps", ...titles.map((title) => element("p", "quiet", title)), ...views)),
-      card("", "Manifold", "One dot a patch, coloured by picture; white dots belong to the chosen one.", manifold)),
+function fusedCard({ view, quality }, viewer) {
+  const { shape, spacing, unit } = view.space;
+  const axes = shape[0] > 1 ? [0, 1, 2] : [1, 2];
+  const sizes = (size) => axes.map((axis) => formatted(size(axis), null)).join(" × ");
+  const [noise, average] = [quality.noise, quality.average_error].map((x) => formatted(x, null));
+  const about = [
+    `The grid has ${axes.map((axis) => shape[axis]).join(" × ")} points, and spans
+     ${sizes((axis) => shape[axis] * spacing[axis])} ${unit}. Where coverage is black, no patch of
+     this pose looked. Bright disagreement means mixed poses or misaligned patches. `,
+    average && `On its scale the noise is ${noise}, and the plain average's error ${average}. `,
+    shape[0] > 1 && HOW_TO_MOVE,
   ];
+  return fullCard(shape[0] > 1 ? "Fused volume" : "Fused picture", about, viewer.node);
+}
+
+function galleryCard({ view, count }, viewer) {
+  const buttons = view.steps.map((title, step) => {
+    const onclick = () => {
+      viewer.stopAt(step);
+      viewer.node.scrollIntoView({ block: "nearest" });
+    };
+    return element("button", { onclick }, thumbnail(view, view.layers[0], step), quiet(title));
+  });
+  viewer.onShow(() => {
+    for (const [step, button] of buttons.entries()) button.ariaPressed = step === viewer.step;
+  });
+  const some = buttons.length < count && `${buttons.length} of the ${count} are pictured. `;
+  return fullCard("Poses", [some, "Choose one to see it above."], element("div.gallery", buttons));
+}
+
+function manifoldCard({ points, poses, poseOf, count }, viewer) {
+  const shares = poseOf.map((pose) => pose / (count - 1));
+  const drawn = scatter(points, { title: "patch", values: [...points.keys()] }, (plot, placed) => [
+    plot.shadedDots(placed, shares),
+    plot.dots(
+      placed.filter((_, k) => poseOf[k] === poses[viewer.step]),
+      "text",
+      6,
+    ),
+  ]);
+  viewer.onShow(drawn.redraw);
+  const about = "One dot a patch, coloured by pose; the large ones belong to the pose shown.";
+  return fullCard("Manifold", about, drawn);
+}
+
+export function panel(data) {
+  const viewer = new Viewer(data.view);
+  const ofPoses = data.count > 1 && [galleryCard(data, viewer), manifoldCard(data, viewer)];
+  return element("div.cards", fusedCard(data, viewer), ofPoses);
 }

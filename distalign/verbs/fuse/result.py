@@ -14,7 +14,6 @@ from distalign.fusion.held_out import Errors
 from distalign.fusion.model import Fusion
 from distalign.fusion.registration.groupwise import Registration
 from distalign.fusion.verdict import judged, misfits
-from distalign.verbs.fuse import previews
 from distalign.verbs.fuse.placement import Placement
 
 NOTHING = "every patch's mask is empty, or holds only NaN; there is nothing to fuse"
@@ -99,7 +98,6 @@ def described(
             "isolated_patches": np.flatnonzero(alone).tolist(),
         },
         "summary": "; ".join(filter(None, [made, fitted.fusion.summary])),
-        "previews": previews.described(len(fitted.places), placement.slabs.shape),
     }
 
 

@@ -23,8 +23,5 @@ FUSED = Schema(
             "rigid matrix from the patch's given position to its fused one, in mm; NaN if left out",
         ),
         "patch_error": Variable(("patch",), "RMS error of the patch's held-out pixels", SIGNAL),
-        "preview": Variable(
-            ("map", "shown", "plane", "down", "across"), "small planes of the maps"
-        ),
     },
 )

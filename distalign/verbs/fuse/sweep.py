@@ -32,7 +32,7 @@ def fuse_sweep(work: Work, given: Placement, batches: tuple[Batch, ...]) -> Outc
     fitted = Fitted(fusion, places, pose_of, empty, none, errors, sweep.noise(), sweep=True)
     work.reserve(len(places), slabs)
     rendered = [
-        work.handed_in(np.stack(sweep.pictures(box))[:, None].repeat(len(places), 1), box, slabs)
+        work.handed_in(np.stack(sweep.pictures(box))[:, None].repeat(len(places), 1), box)
         for _, box in slabs.touching()
     ]
     filled = f"Gaps of up to {gap:g} mm between frames are interpolated, and have a coverage of 0."

@@ -177,5 +177,5 @@ def render_slabs(
             for own, made in zip(maps, pictures, strict=True):
                 own[:] = made[which.ravel()]
         maps = maps.reshape(*maps.shape[:2], *shape_of(region))
-        rendered.append(work.handed_in(maps, region, placement.slabs))
+        rendered.append(work.handed_in(maps, region))
     return rendered, overlaps

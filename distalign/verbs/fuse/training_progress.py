@@ -40,7 +40,7 @@ def watching(listener: Listener) -> Iterator[list[SubjectWriter]]:
                     percent = int(scratch(writer, _FILE).load() or 0)
                     if percent // 10 > told.get(writer.name, 0):
                         told[writer.name] = percent // 10
-                        listener.noted(f"{writer.name}: {percent}% trained")
+                        listener.noted(f"{writer.name}: {percent}% trained", "training")
                     if not percent and writer.name in told:  # it has been tidied away
                         writers.remove(writer)
 

@@ -13,7 +13,6 @@ from distalign.engine.recording import Record
 from distalign.errors import DataError
 from distalign.store.scratch import Scratch, scratch
 from distalign.store.writing import SubjectWriter
-from distalign.verbs.fuse import previews
 from distalign.verbs.fuse.schema import MAPS
 from distalign.verbs.fuse.settings import FuseSettings
 from distalign.verbs.fuse.slabs import Box, Slabs
@@ -27,7 +26,6 @@ class Rendered(NamedTuple):
     """One slab of every picture."""
 
     region: Box
-    previews: list[previews.Part]
     maps: np.ndarray | None  # (map, picture, *region), unless they were stored
 
 
@@ -67,10 +65,9 @@ class Work:
                 shape, chunks = (pictures, *slabs.shape), (together, *slabs.size)
                 self.writer.reserve(name, shape, np.dtype("f4"), chunks)
 
-    def handed_in(self, maps: np.ndarray, region: Box, slabs: Slabs) -> Rendered:
+    def handed_in(self, maps: np.ndarray, region: Box) -> Rendered:
         """Store (map, picture, *region) values, if there is a store."""
-        parts = list(previews.parts(maps[:, previews.shown(maps.shape[1])], region, slabs.shape))
         if self.writer:
             for name, own in zip(MAPS, maps, strict=True):
                 self.writer.fill(name, (slice(None), *region), own)
-        return Rendered(region, parts, None if self.writer else maps)
+        return Rendered(region, None if self.writer else maps)

@@ -2,7 +2,7 @@
 
 from distalign.engine.settings import CohortSettings
 from distalign.verbs.import_.settings import ImportSettings
-from distalign.verbs.verb import Verb
+from distalign.verbs.verb import FILES, Verb
 
 VERB = Verb(
     __name__,
@@ -11,4 +11,6 @@ VERB = Verb(
     reads="scanner files, or folders of them",
     writes="cohort.zarr",
     settings=(ImportSettings, CohortSettings),
+    takes=("cohort", FILES),
+    kind="cohort",
 )

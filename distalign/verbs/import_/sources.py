@@ -42,9 +42,10 @@ def _in_scanner_files(
 
     surveyed = survey(paths, parallel_map, others)
     for skipped in surveyed.left_out:
-        listener.noted(f"left out {skipped.count} file(s) at {skipped.path}: {skipped.reason}")
+        text = f"left out {skipped.count} file(s) at {skipped.path}: {skipped.reason}"
+        listener.noted(text, topic=f"left out: {skipped.reason.partition(' (')[0]}")
     for folder in surveyed.barren:
-        listener.noted(f"found no scan in {folder}")
+        listener.noted(f"found no scan in {folder}", "folders without a scan")
     names = supplied_names(surveyed.found, Path(options.names), listener) if options.names else {}
     read_with = replace(options, names=None).without_paths()
     return [

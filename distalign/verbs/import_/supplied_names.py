@@ -34,7 +34,9 @@ def supplied_names(found: Sequence[Found], table: Path, listener: Listener) -> d
             if scans:
                 break
         else:
-            listener.noted(f"{table}, line {line}: no scan was found at {given!r}")
+            listener.noted(
+                f"{table}, line {line}: no scan was found at {given!r}", "names without a scan"
+            )
             continue
         for one in scans:
             name = subject if len(scans) == 1 else f"{subject}-{one.origin.key[:8]}"

@@ -20,7 +20,6 @@ from distalign.stacking.bins import Bins, bin_centres
 from distalign.stacking.solution import plan_volumes
 from distalign.store.reading import tree_of
 from distalign.store.writing import SubjectWriter
-from distalign.verbs.model.preview import preview
 from distalign.verbs.model.quality import assess
 from distalign.verbs.model.schema import MODELS, OF_THE_STATE
 from distalign.verbs.subject_result import notes_of, overall_quality
@@ -51,7 +50,6 @@ def outcome_of(
         attributes[name] = known | stack.attributes() | acquired
 
     qualities = {name: own["quality"] for name, own in attributes.items()}
-    pictures, side_mm = preview(model)
     size = " x ".join(map(str, model.grid.shape[::-1]))
     whole = attributes.pop(
         LONE_STACK, known | {"stacks": list(stacks), "notes": notes_of(attributes)}
@@ -59,7 +57,6 @@ def outcome_of(
         "quality": assess(
             model, qualities.get(LONE_STACK) or overall_quality(qualities), stacks.values()
         ),
-        "preview_mm": side_mm,
         "image_shape": list(model.grid.shape),
         "digest": digest(
             checksum(model.midposition), checksum(model.motion.modes), known["settings"]
@@ -70,7 +67,6 @@ def outcome_of(
         "midposition": model.midposition,
         "motion": np.ascontiguousarray(model.motion.modes[..., ::-1].transpose(3, 4, 0, 1, 2)),
         "residual": model.held_out.residual,
-        "preview": pictures,
         **_of_the_bins(states, bins, model),
     }
     subject = MODELS.dataset(arrays | variables.pop(LONE_STACK, {}), whole)

@@ -20,9 +20,6 @@ MODELS = Schema(
         "residual": Variable(
             _CELLS, "unexplained signal in held-out frames, as a share of tissue's"
         ),
-        "preview": Variable(
-            ("plane", "shown", "down", "across"), "central planes, as the report shows them"
-        ),
         **{name: RESULTS.variables[name] for name in (*OF_THE_STATE, *_OF_THE_BINS)},
         **FRAME_VARIABLES,
     },

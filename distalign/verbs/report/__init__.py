@@ -9,5 +9,6 @@ VERB = Verb(
     reads="one results, model, aligned or fused store",
     writes="report.html",
     settings=(),
+    takes=("results", "model", "aligned", "fused"),
     many=False,
 )

@@ -18,8 +18,8 @@ def run(results: Results, output: Place, listener: Listener) -> dict[str, Outcom
         raise UsageError(f"the output {target} would change the input {cohort}")
     members = members_of(cohort, *MAKERS)
     maker = MAKERS[kind_of_cohort(cohort, members, MAKERS)]
-    amiss = write_report(members, maker.part("panel").PANEL, target, listener)
+    run_name = (cohort if isinstance(cohort, Location) else target.beside("", ".html")).name
+    amiss = write_report(run_name, members, maker.part("panel").PANEL, target, listener)
     for name, outcome in amiss.items():
         listener.finished(name, outcome)
-    listener.noted(f"report: {output}")
     return amiss

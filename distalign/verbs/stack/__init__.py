@@ -4,7 +4,7 @@ from distalign.engine.settings import CohortSettings
 from distalign.verbs.import_.settings import ImportSettings
 from distalign.verbs.signal_settings import SignalSettings
 from distalign.verbs.stack.settings import StackSettings
-from distalign.verbs.verb import Verb
+from distalign.verbs.verb import FILES, Verb
 
 VERB = Verb(
     __name__,
@@ -13,5 +13,6 @@ VERB = Verb(
     reads="a cohort store, or scanner files",
     writes="results.zarr",
     settings=(StackSettings, SignalSettings, ImportSettings, CohortSettings),
+    takes=("cohort", FILES),
     kind="results",
 )

@@ -10,6 +10,7 @@ from distalign.data.stack import Stack
 from distalign.engine.graph import Needs
 from distalign.manifold import PAPER_METHODS
 from distalign.motion.appearance import shrink_factor
+from distalign.reporting.layers import MOST_VOXELS, picture_type
 from distalign.verbs.stack.settings import StackSettings
 
 _ANY_RUN = 10 * 2**20  # measured on the smallest scan: code paged in, and threads' buffers
@@ -41,8 +42,12 @@ def stack_needs(scan: Stack, settings: StackSettings) -> Needs:
     block = frames * picture * max(len(block.slices) for block in scan.blocks)
     # Every reader holds the pixels twice at some point: as they are stored, and in our order.
     reading = 2 * block
-    # One line of pixels from every frame and volume; the report holds it about four times.
+    # One line of pixels from every frame and volume, and the preview; each is held about four
+    # times as it is written.
     profiles = slices * (frames + volumes) * max(rows, cols) * scan.dtype.itemsize
+    profiles += (
+        min(MOST_VOXELS, 2 * slices * volumes * rows * cols) * picture_type(scan.dtype).itemsize
+    )
     stages = (
         max(reading, block + _analysing(scan, settings)),
         profiles + max(reading, block + _rendering(scan, settings, volumes)),

@@ -1,160 +1,240 @@
 // The panel of one stacked subject.
+import { chart, extent, legend, places, scatter, svg } from "charts";
+import { card, counted, element, fullCard, slider } from "dom";
+import { INK, label } from "plane";
+import { HOW_TO_MOVE, Viewer } from "viewer";
 
-const DIRECTIONS = { 1: "inhaling", 0: "", "-1": "exhaling" };
-
-function beforeAndAfter(data, now, onChange) {
-  const { sprite, mm, sides } = data.cut, { number, depth, direction } = data.volumes;
-  const tile = tiles(sprite, mm, () => views.forEach((view) => view.redraw()));
-  const views = [0, number.length].map((first) => drawing(390, (pen, width, height) => {
-    const scale = tile(pen, width, height, first + now.step);
-    const places = [[width / 2, 12], [width / 2, height - 12], [12, height / 2], [width - 12, height / 2]];
-    Object.assign(pen, { shadowColor: "#000", shadowBlur: 5, font: "bold 13px system-ui, sans-serif" });
-    places.forEach(([x, y], k) => label(pen, sides[k], x, y, "center", INK.warm));
-    const bar = [100, 50, 20, 10, 5, 1].find((length) => length * scale < width / 4) ?? 1;
-    pen.fillRect(10, height - 12, bar * scale, 2);
-    label(pen, `${bar} mm`, 10, height - 22, "left", INK.warm);
-  }));
-  const titles = ["As acquired", data.compensated ? "Stacked and motion-compensated: the pixels are computed" : "Stacked"];
-  const controls = player(number.length, (step) => {
-    now.step = step;
-    views.forEach((view) => view.redraw());
-    onChange();
-    const parts = [`${data.binned ? "bin" : "volume"} ${number[step]}`, depth[step] === null ? "never seen" : `${depth[step].toFixed(1)} mm`, DIRECTIONS[direction[step]]];
-    return parts.filter(Boolean).join(" · ");
-  });
-  const plane = !sides.includes("R") ? "Sagittal" : sides.includes("H") ? "Coronal" : "Axial";
-  return card("wide", `${plane} cut across the slices`, "Played in the order of one breath. A ragged diaphragm means that slices disagree.",
-    element("div", "pair", ...views.map((view, k) => element("div", "", element("p", "quiet", titles[k]), view))), controls);
-}
-
-function embeddingChart(data, now) {
-  const { state, slice, depth } = data.embedding, flat = (state[0] ?? []).length < 2;
-  const depths = extent(depth);
-  let bySlice = true;
-  const chart = drawing(405, (pen, width, height) => {
-    const up = state.map((point, k) => (flat ? slice[k] : point[1]));
-    const [x, y] = axes(pen, width, height,
-      { range: extent(state.map((point) => point[0]), 0.05), title: "component 1" },
-      { range: extent(up, 0.05), title: flat ? "slice" : "component 2" });
-    pen.globalAlpha = 0.75;
-    state.forEach((point, k) => {
-      const share = bySlice ? slice[k] / (data.weight.length - 1) : (depth[k] - depths[0]) / (depths[1] - depths[0]);
-      dot(pen, x(point[0]), y(up[k]), 2.2, ramp(share));
-    });
-    pen.globalAlpha = 1;
-    if (!flat) for (const [a, b] of data.volumes.picked[now.step]) if (a !== null) dot(pen, x(a), y(b), 3, "#fff");
-  });
-  const toggle = element("button", "", "Coloured by slice");
-  toggle.onclick = () => {
-    bySlice = !bySlice;
-    toggle.textContent = `Coloured by ${bySlice ? "slice" : "amplitude"}`;
-    chart.redraw();
-  };
-  return [card("", "Aligned manifold", "One dot a frame; white dots make the volume shown. Slices should mix.", chart, toggle), chart];
-}
-
-function signalChart({ timed, at, depth, direction }, helped) {
-  const whole = extent(at), span = Math.min(whole[1] - whole[0], timed ? 400 * (whole[1] - whole[0]) / at.length : Infinity);
-  const slider = element("input");
-  Object.assign(slider, { type: "range", min: whole[0], max: whole[1] - span, step: "any", value: whole[0], ariaLabel: "Start of the window" });
-  const chart = drawing(180, (pen, width, height) => {
-    const range = [+slider.value, +slider.value + span];
-    const [x, y] = axes(pen, width, height, { range, title: timed ? "seconds" : "frames, slice by slice" }, { range: extent(depth, 0.05), title: "amplitude, mm" });
-    const shown = [...at.keys()].filter((k) => at[k] >= range[0] && at[k] <= range[1]);
-    pen.strokeStyle = "#4a586b";
-    pen.beginPath();
-    if (timed) for (const k of shown) pen.lineTo(x(at[k]), y(depth[k]));
-    pen.stroke();
-    for (const k of shown) dot(pen, x(at[k]), y(depth[k]), 2, [INK.warm, INK.quiet, INK.accent][direction[k] + 1]);
-  });
-  slider.oninput = chart.redraw;
-  const about = timed ? `Found ${helped ? "with the help of the recorded signal" : "from the images alone"}. Blue is inhaling, amber exhaling.` : "There are no usable times, so the direction is unknown.";
-  return card("full", "Breathing signal", about, chart, span < whole[1] - whole[0] ? element("div", "controls", slider) : null);
-}
-
-function sliceAxis(data) {
-  return { range: [-0.6, data.weight.length - 0.4], title: "slice", step: 1 };
-}
-
-function weightsChart(data) {
-  const chart = drawing(190, (pen, width, height) => {
-    const [x, y] = axes(pen, width, height, sliceAxis(data), { range: [0, 1.05 * Math.max(...data.weight)], title: "weight" });
-    data.weight.forEach((weight, k) => {
-      pen.fillStyle = k === data.reference ? INK.warm : data.still[k] ? "#4a586b" : INK.accent;
-      pen.fillRect(x(k - 0.38), y(weight), x(0.76) - x(0), y(0) - y(weight));
-    });
-  });
-  return card("half", "Slice weights", "Slices that move more count more. Amber is the reference; grey shows no motion.", chart);
-}
-
-function missingMap(data) {
-  const states = data.missing.length, gaps = data.missing.flat().length, more = data.quality.repeats_needed;
-  const chart = drawing(190, (pen, width, height) => {
-    const title = data.binned ? "bin" : "volumes, out and in";
-    const [x, y] = axes(pen, width, height, sliceAxis(data), { range: [-0.5, states - 0.5], title, step: 1 });
-    const fill = (slice, from, to, colour) => {
-      pen.fillStyle = colour;
-      pen.fillRect(x(slice - 0.46), y(to), x(0.92) - x(0), Math.max(y(from) - y(to), 1));
-    };
-    data.weight.forEach((_, slice) => fill(slice, -0.5, states - 0.5, "#22384a"));
-    data.missing.forEach((slices, state) => slices.forEach((slice) => fill(slice, state - 0.5, state + 0.5, INK.bad)));
-  });
-  const remedy = more === null ? "More repeats are unlikely to fill them." : `About ${more} more repeats of each slice, after ${data.frames}, would fill nine in ten.`;
-  const shown = data.blank ? "left blank" : data.compensated ? "computed from its frames of other states" : "shown by its nearest frame";
-  const distance = data.farthest === null ? "" : ` The nearest frames are up to ${data.farthest.toFixed(1)} mm away.`;
-  const about = gaps ? `Red: ${gaps} states that a slice never saw, ${shown}.${distance} ${remedy}` : "Every slice saw every state, so no more repeats are needed.";
-  return card("half", "Missing states", about, chart);
-}
-
+const SAMPLES_IN_VIEW = 400;
+const MOST_GAPS_TO_FOLLOW = 2000;
 const LEFT_OUT = {
-  excluded: [INK.quiet, "excluded by you"],
-  blank: [INK.text, "blank"],
-  brightness: [INK.warm, "too bright or dark"],
-  artefact: [INK.bad, "with an artefact"],
-  posture: [INK.accent, "in another posture"],
-  repeat: ["#c792ea", "repeated"],
+  excluded: ["quiet", "excluded by you"],
+  blank: ["text", "blank"],
+  brightness: ["warm", "too bright or dark"],
+  artefact: ["bad", "with an artefact"],
+  posture: ["accent", "in another posture"],
+  repeat: ["violet", "repeated"],
 };
 
-function leftOutMap(data) {
-  const { frames, runs } = data.left_out, { left_out: counts, movements } = data.quality;
-  if (!Object.keys(runs).length) return null;
-  const chart = drawing(190, (pen, width, height) => {
-    const [x, y] = axes(pen, width, height, { range: [-0.5, frames - 0.5], title: "frame", step: 1 }, sliceAxis(data));
-    for (const [reason, own] of Object.entries(runs)) {
-      pen.fillStyle = LEFT_OUT[reason][0];
-      for (const [slice, first, last] of own) {
-        pen.fillRect(x(first - 0.5), y(slice + 0.5), Math.max(x(last + 1) - x(first), 1), Math.max(y(0) - y(1), 1));
-      }
-    }
-  });
-  const key = Object.keys(runs).map((reason) => {
-    const entry = element("span", "", `■ ${counts[reason]} ${LEFT_OUT[reason][1]}`);
-    entry.style.color = LEFT_OUT[reason][0];
-    return entry;
-  });
-  const moved = movements.map(({ size_mm, time_s, frame }) =>
-    ` The patient moved by ${size_mm.toFixed(0)} mm at ${time_s === null ? `frame ${frame}` : `${time_s.toFixed(0)} s`}.`);
-  return card("full", "Frames left out", `They influence nothing.${moved.join("")}`, chart, element("header", "", ...key));
+// What stands in a slice that never saw a volume's state.
+function filling({ missing, compensated }) {
+  if (missing.blank) return "left blank";
+  return compensated ? "computed from frames of other states" : "filled with the nearest frame";
 }
 
-// Results of older releases lack some of the figures.
-function panel(data) {
-  const quality = data.quality, now = { step: 0 };
-  const [manifold, chart] = embeddingChart(data, now);
-  const signal = signalChart(data.signal, typeof quality.signal_offset_s === "number");
-  return [
-    figures([
-      ["estimated error", shown(quality.error_mm, 1, " mm")],
-      [quality.motion === "head-foot" ? "amplitude of a breath" : "motion, in plane", shown(quality.breath_mm, 1, " mm")],
-      ["period", shown(quality.period_s, 1, " s")],
-      ["right dome", shown(quality.right_dome_mm, 1, " mm")],
-      ["left dome", shown(quality.left_dome_mm, 1, " mm")],
-      ["r with the recorded signal", shown(quality.signal_correlation, 2)],
-      ["frames left out", shown(quality.frames_left_out, 0, ` of ${quality.frames}`)],
-      ["states seen", shown(100 * quality.completeness, 1, "%")],
-      ["method", data.method],
-    ]),
-    element("div", "cards", beforeAndAfter(data, now, chart.redraw), manifold, signal, weightsChart(data), missingMap(data), leftOutMap(data)),
-    ...(quality.not_checked ?? []).map((check) => element("p", "quiet", `Not checked: ${check}.`)),
+function filledSlices({ missing, view }, step) {
+  return missing.gaps.filter(([volume]) => volume === view.volumes[step]).map((gap) => gap[1]);
+}
+
+// A red tick at both ends of each filled slice, or a word if the plane is that slice.
+function markFilled(pen, plane, slices, [width, height]) {
+  if (plane.normal === 0) {
+    const filled = slices.includes(plane.viewer.cursor[0]);
+    if (filled) label(pen, "filled slice", 8, 12, "left", INK.red);
+    return;
+  }
+  pen.fillStyle = INK.red;
+  for (const slice of slices) {
+    const [[x0, y0], [x1, y1]] = [-0.45, 0.45].map((edge) => plane.at([slice + edge, 0, 0]));
+    if (plane.across === 0) for (const y of [0, height - 8]) pen.fillRect(x0, y, x1 - x0, 8);
+    else for (const x of [0, width - 8]) pen.fillRect(x, y0, 8, y1 - y0);
+  }
+}
+
+function volumesCard(data) {
+  const { view, missing, binBy } = data;
+  const decorate = (pen, plane, layer, size) => {
+    if (layer === view.layers.at(-1)) markFilled(pen, plane, filledSlices(data, viewer.step), size);
+  };
+  const viewer = new Viewer(view, { decorate, play: true });
+  const filled = element("p.filled.quiet");
+  viewer.onShow(() => {
+    const slices = filledSlices(data, viewer.step);
+    filled.textContent = slices.length
+      ? `Marked in red, ${filling(data)}: slice ${slices.join(", ")}.`
+      : "Every slice saw this state.";
+  });
+  const about = [
+    binBy
+      ? `The frames are sorted by ${binBy}. A percentage is a place in the breathing cycle, which
+         starts at end-inhale.`
+      : "The volumes play in the order of one breath.",
+    view.steps.length < missing.numbers.length &&
+      ` ${view.steps.length} of the ${missing.numbers.length} are pictured.`,
+    view.layers.length < 2 && " This result keeps no pictures of the frames as they were acquired.",
+    ` A ragged diaphragm means that slices disagree. ${HOW_TO_MOVE}`,
   ];
+  return [fullCard(binBy ? "Bins" : "Volumes", about, viewer.node, filled), viewer];
+}
+
+function manifoldCard({ embedding: { state, slice, amplitude, picked }, weight }, viewer) {
+  const [low, high] = extent(amplitude);
+  const shares = [
+    slice.map((number) => number / (weight.length - 1)),
+    amplitude.map((mm) => (mm - low) / (high - low)),
+  ];
+  const options = ["slice", "amplitude"].map((by) => element("option", `Coloured by ${by}`));
+  const choice = element("select", { ariaLabel: "Colour" }, options);
+  const shown = () => picked[viewer.step].filter((point) => point[0] !== null && point.length > 1);
+  const drawn = scatter(state, { title: "slice", values: slice }, (plot, points) => [
+    plot.shadedDots(points, shares[choice.selectedIndex]),
+    plot.dots(shown(), "text", 6),
+  ]);
+  choice.onchange = drawn.redraw;
+  viewer.onShow(drawn.redraw);
+  const about = "One dot a frame; the large ones make the volume shown. The slices should mix.";
+  return card("Aligned manifold", about, drawn, choice);
+}
+
+function signalCard({ signal: { timed, at, amplitude, direction }, quality }) {
+  const [first, last] = extent(at);
+  const span = (last - first) * (timed ? Math.min(SAMPLES_IN_VIEW / at.length, 1) : 1);
+  const start = slider("Start of the signal in view", first, last - span, first, "any");
+  const across = {
+    range: [first, first + span],
+    title: timed ? "seconds" : "frames, slice by slice",
+  };
+  const up = { range: extent(amplitude, 0.05), title: "amplitude, mm" };
+  const drawn = chart(180, across, up, (plot) => {
+    const seen = [...at.keys()].filter((k) => at[k] >= across.range[0] && at[k] <= across.range[1]);
+    const points = (samples) => samples.map((k) => [at[k], amplitude[k]]);
+    const going = (way) => points(seen.filter((k) => direction[k] === way));
+    return [
+      timed && plot.line(points(seen), "faint"),
+      ["warm", "quiet", "accent"].map((colour, k) => plot.dots(going(k - 1), colour)),
+    ];
+  });
+  start.oninput = () => {
+    across.range = [+start.value, +start.value + span];
+    drawn.redraw();
+  };
+  const helped = typeof quality.signal_offset_s === "number";
+  const about = timed
+    ? `Found ${helped ? "with the help of the recorded signal" : "from the images alone"}.`
+    : "There are no usable times, so the direction is unknown.";
+  const key =
+    timed &&
+    legend([
+      ["accent", "inhaling"],
+      ["warm", "exhaling"],
+    ]);
+  return fullCard("Breathing signal", about, drawn, span < last - first && start, key);
+}
+
+// An axis on which the slices run as they do in the pictures: rightwards, or downwards.
+function sliceAxis({ space: { shape, reversed, ends } }, downwards) {
+  const range = places(shape[0]);
+  const title = downwards ? `slice, ${ends[0][0]} at the top` : `slice, ${ends[0].join(" to ")}`;
+  return { range: reversed[0] !== downwards ? range.toReversed() : range, title, step: 1 };
+}
+
+function weightsCard({ weight, still, reference, view }) {
+  const colourOf = (slice) => (slice === reference ? "warm" : still[slice] ? "faint" : "accent");
+  const bars = (colour) => [...weight.entries()].filter(([slice]) => colourOf(slice) === colour);
+  const up = { range: [0, 1.05 * Math.max(...weight) || 1], title: "weight" };
+  const drawn = chart(300, sliceAxis(view, false), up, (plot) =>
+    ["warm", "faint", "accent"].map((colour) => plot.bars(bars(colour), colour)),
+  );
+  const key = legend([
+    ["warm", "the reference"],
+    ["faint", "no visible motion"],
+  ]);
+  return card("Slice weights", "Slices that move more count more.", drawn, key);
+}
+
+function aboutGaps(data) {
+  const { missing, quality, frames } = data;
+  if (!missing.gaps.length) return "Every slice saw every state, so no more repeats are needed.";
+  const farthest = missing.mm[0] === null ? null : missing.mm.reduce((a, b) => Math.max(a, b));
+  const more = quality.repeats_needed;
+  return [
+    `Red: ${counted(missing.gaps.length, "state")} that a slice never saw, ${filling(data)}. `,
+    farthest !== null && `The nearest frames are up to ${farthest.toFixed(1)} mm away. `,
+    more === null
+      ? "More repeats are unlikely to fill them."
+      : `About ${more} more repeats of each slice, after ${frames}, would fill nine in ten.`,
+  ];
+}
+
+function missingCard(data, viewer) {
+  const { missing, view } = data;
+  const kind = data.binBy ? "Bin" : "Volume";
+  const gaps = missing.gaps.slice(0, MOST_GAPS_TO_FOLLOW);
+  const named = gaps.map(([volume, slice], k) => {
+    const away = missing.mm[k] === null ? "" : `: the nearest frame is ${missing.mm[k]} mm away`;
+    return `${kind} ${missing.numbers[volume]}, slice ${slice}${away}`;
+  });
+  const options = ["Go to a gap", ...named].map((text) => element("option", text));
+  const choice = element("select", { ariaLabel: "Go to a gap" }, options);
+  const said = element("p.notice.warning", { role: "status", hidden: true });
+  viewer.node.prepend(said);
+
+  function follow(k) {
+    const [volume, slice] = gaps[k];
+    const step = missing.step[volume];
+    const other = " It has no picture here, so the nearest in the breath is shown.";
+    said.textContent = `${named[k]}.${view.volumes[step] === volume ? "" : other}`;
+    choice.selectedIndex = k + 1;
+    viewer.stopAt(step, viewer.cursor.with(0, slice));
+    viewer.node.scrollIntoView();
+  }
+
+  viewer.onShow(() => {
+    const [volume, slice] = gaps[choice.selectedIndex - 1] ?? [];
+    said.hidden = viewer.step !== missing.step[volume] || viewer.cursor[0] !== slice;
+    if (said.hidden) choice.selectedIndex = 0;
+  });
+  choice.onchange = () => choice.selectedIndex && follow(choice.selectedIndex - 1);
+  const downwards = view.space.planes[0].down === 0;
+  const turned = (pair) => (downwards ? pair.toReversed() : pair);
+  const cell = ([volume, slice]) =>
+    [-0.46, 0.46].flatMap((edge) => turned([slice + edge, volume + edge]));
+  const volumes = {
+    range: places(missing.numbers.length),
+    title: kind.toLowerCase(),
+    step: 1,
+    label: (place) => missing.numbers[place],
+  };
+  const drawn = chart(240, ...turned([sliceAxis(view, downwards), volumes]), (plot) => [
+    plot.boxes(missing.gaps.slice(gaps.length).map(cell), "bad"),
+    gaps.map((gap, k) => {
+      const box = svg(
+        "g",
+        { class: "gap" },
+        svg("title", {}, named[k]),
+        plot.boxes([cell(gap)], "bad"),
+      );
+      return Object.assign(box, { onclick: () => follow(k) });
+    }),
+  ]);
+  return fullCard("Missing states", aboutGaps(data), gaps.length > 0 && [drawn, choice]);
+}
+
+function leftOutCard({ leftOut: { frames, runs }, quality, view }) {
+  const reasons = Object.keys(runs);
+  if (!reasons.length) return null;
+  const box = ([slice, first, last]) => [first - 0.5, slice - 0.5, last + 0.5, slice + 0.5];
+  const across = { range: places(frames), title: "frame", step: 1 };
+  const drawn = chart(220, across, sliceAxis(view, true), (plot) =>
+    reasons.map((reason) => plot.boxes(runs[reason].map(box), LEFT_OUT[reason][0])),
+  );
+  const entry = (why) => [LEFT_OUT[why][0], `${quality.left_out[why]} ${LEFT_OUT[why][1]}`];
+  const moved = quality.movements.map(({ size_mm, time_s, frame }) => {
+    const when = time_s === null ? `frame ${frame}` : `${time_s.toFixed(0)} s`;
+    return ` The patient moved by ${size_mm.toFixed(0)} mm at ${when}.`;
+  });
+  const about = ["They influence nothing.", moved];
+  return fullCard("Frames left out", about, drawn, legend(reasons.map(entry)));
+}
+
+export function panel(data) {
+  const [volumes, viewer] = volumesCard(data);
+  return element(
+    "div.cards",
+    volumes,
+    missingCard(data, viewer),
+    signalCard(data),
+    manifoldCard(data, viewer),
+    weightsCard(data),
+    leftOutCard(data),
+  );
 }

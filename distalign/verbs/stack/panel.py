@@ -2,65 +2,91 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from distalign.manifold.sampling import evenly_spaced
-from distalign.reporting.page import Panel
-from distalign.reporting.sprites import numbers, sprite
+from distalign.reporting.panel import Measure, Panel, Section, each_result, numbers
 from distalign.screening.reasons import REPORTED
-from distalign.verbs.stack.cut_view import cut_view
+from distalign.store.reading import loaded
+from distalign.verbs.stack.preview import one_breath
+from distalign.verbs.stack.settings import StackSettings
+from distalign.verbs.stack.view import view_of
 from distalign.verbs.subject_result import FIGURES
 
-_MOST_VOLUMES = 40
 _MOST_POINTS = 1500
 _MOST_SAMPLES = 4000
 
+BREATHING_MEASURES = (
+    Measure("error_mm", "estimated error", "mm"),
+    Measure("breath_mm", "breath", "mm"),
+    Measure("period_s", "period", "s"),
+    Measure("right_dome_mm", "right dome", "mm"),
+    Measure("left_dome_mm", "left dome", "mm"),
+    Measure("signal_correlation", "r with the signal", decimals=2),
+    Measure("frames", "frames", decimals=0),
+    Measure("frames_left_out", "frames left out", decimals=0),
+)
 
-def _data(result: xr.Dataset) -> dict[str, Any]:
-    """Plain data for `panel.js`."""
-    binned = "bin" in result
-    order = np.arange(result.sizes["volume"]) if binned else _one_breath(result)
-    played = order if binned else order[evenly_spaced(len(order), _MOST_VOLUMES)]
-    view = cut_view(result)
+
+def _section(whole: xr.Dataset) -> Section:
+    large = [
+        name for name, one in whole.variables.items() if {"row", "down", "along"} & {*one.dims}
+    ]
+    result = loaded(whole.drop_vars([*large, "instance"], errors="ignore"))
+    view = view_of(whole, result)
     valid, state = result["valid"].values, result["state"].values
     moving = np.argwhere(valid & ~result["still"].values[:, None])
     points = tuple(moving[evenly_spaced(len(moving), _MOST_POINTS)].T)
-    source = result["source"].values[played]
+    source = result["source"].values[view["volumes"]]
     picked = np.where(source[..., None] < 0, np.nan, state[np.arange(len(state)), source, :2])
     return {
-        "method": result.attrs["settings"]["method"],
-        "quality": result.attrs["quality"],
-        "notes": list(result.attrs.get("notes", ())),
+        "warnings": _warnings(result),
+        "view": view,
         "compensated": result.attrs["compensated"],
-        "binned": binned,
+        "binBy": result.attrs["settings"]["bin_by"] if "bin" in result else None,
         "reference": result.attrs["reference_slice"],
         "frames": int(valid.sum(axis=1).max()),
-        "cut": {
-            "sprite": sprite(np.concatenate([view.before[played], view.after[played]]), 200),
-            "mm": view.size_mm,
-            "sides": view.sides,
-        },
-        "volumes": {
-            "number": played.tolist(),
-            "depth": numbers(result["volume_amplitude"].values[played], 1),
-            "direction": result["volume_direction"].values[played].tolist(),
-            "picked": numbers(picked[:, ~result["still"].values]),
-        },
         "signal": _signal(result),
         "embedding": {
             "state": numbers(state[points][:, :2]),
             "slice": points[0].tolist(),
-            "depth": numbers(result["amplitude"].values[points], 1),
+            "amplitude": numbers(result["amplitude"].values[points], 1),
+            "picked": numbers(picked[:, ~result["still"].values]),
         },
         "weight": numbers(result["weight"].values),
         "still": result["still"].values.tolist(),
-        "missing": [np.flatnonzero(row).tolist() for row in result["missing"].values[order]],
+        "missing": _missing(result, view["volumes"]),
+        "leftOut": _left_out(result),
+    }
+
+
+def _warnings(result: xr.Dataset) -> list[str]:
+    quality = result.attrs["quality"]
+    warnings = [f"Not checked: {check}." for check in quality.get("not_checked", ())]
+    if quality.get("motion") not in ("head-foot", None):
+        warnings.insert(
+            0, "The motion is not from head to foot, so the breath is measured in plane."
+        )
+    if result.attrs["compensated"]:
+        warnings.insert(0, "The stacked pixels are computed, and are not acquired frames.")
+    return warnings
+
+
+def _missing(result: xr.Dataset, pictured: list[int]) -> dict[str, Any]:
+    """Each gap's volume and slice, and for every volume the pictured one that is nearest."""
+    missing = result["missing"].values
+    place = np.argsort(one_breath(result))
+    distance = result["missing_mm"].values if "missing_mm" in result else np.nan * missing
+    return {
+        "numbers": result["volume"].values.tolist(),
+        "step": np.abs(place[:, None] - place[pictured]).argmin(axis=1).tolist(),
+        "gaps": np.argwhere(missing).tolist(),
+        "mm": numbers(distance[missing], 1),
         "blank": bool((result["source"].values < 0).any()),  # as older stores left such slices
-        "farthest": _farthest_mm(result),
-        "left_out": _left_out(result),
     }
 
 
@@ -74,23 +100,8 @@ def _left_out(result: xr.Dataset) -> dict[str, Any]:
     return {"frames": result.sizes["frame"], "runs": {k: own for k, own in runs.items() if own}}
 
 
-def _farthest_mm(result: xr.Dataset) -> float | None:
-    """How far the frames given for missing states are from them at most, if the store says."""
-    if "missing_mm" not in result:
-        return None
-    return round(float(result["missing_mm"].values[result["missing"].values].max(initial=0)), 1)
-
-
-def _one_breath(result: xr.Dataset) -> np.ndarray:
-    """The volumes in the order of one breath, out and in again, so that they play smoothly."""
-    deepest_first = np.argsort(-result["volume_amplitude"].values, kind="stable")
-    direction = result["volume_direction"].values[deepest_first]
-    inhaling = np.where(direction == 0, np.arange(len(direction)) % 2, direction > 0).astype(bool)
-    return np.r_[deepest_first[~inhaling], deepest_first[inhaling][::-1]]
-
-
 def _signal(result: xr.Dataset) -> dict[str, Any]:
-    """Depth against time where the times hold, else against the frame's place in its slice."""
+    """Amplitude against time where the times hold, else against the frame's place in its slice."""
     used = result.attrs["quality"]["time"]
     known = result["valid"].values & (~result["still"].values[:, None] | (used == "links slices"))
     timed = used != "not used"
@@ -99,9 +110,16 @@ def _signal(result: xr.Dataset) -> dict[str, Any]:
     return {
         "timed": timed,
         "at": numbers(clock[known][order]),
-        "depth": numbers(result["amplitude"].values[known][order], 1),
+        "amplitude": numbers(result["amplitude"].values[known][order], 1),
         "direction": result["direction"].values[known][order].tolist(),
     }
 
 
-PANEL = Panel("results", _data, __package__, tuple(FIGURES))
+PANEL = Panel(
+    "results",
+    __package__,
+    partial(each_result, _section),
+    (*BREATHING_MEASURES, Measure("completeness", "states seen", "%")),
+    StackSettings,
+    tuple(FIGURES),
+)

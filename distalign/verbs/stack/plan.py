@@ -27,7 +27,7 @@ from distalign.store.writing import SubjectWriter
 from distalign.verbs.over_scans import over_scans
 from distalign.verbs.stack.needs import stack_needs
 from distalign.verbs.stack.panel import PANEL
-from distalign.verbs.stack.result import Pixels, lazy_pixels, outcome_of
+from distalign.verbs.stack.result import Pixels, lazy_pixels, outcome_of, rendered_slice
 from distalign.verbs.stack.schema import RESULTS
 from distalign.verbs.stack.settings import StackSettings
 from distalign.verbs.state_stage import add_breathing_states
@@ -84,11 +84,11 @@ def _hand_back(
 
 def _add_writing(graph: Graph, writer: SubjectWriter, stack: Stack, solution: TaskRef) -> TaskRef:
     ready = graph.add(_reserve, writer, stack.header(), solution)
-    profiles = [
+    slices = [
         graph.add(_write_slice, ready, solution, number, pixels, counts=True)
         for number, pixels in graph.each_slice(stack, after=ready)
     ]
-    return graph.add(_gather_profiles, profiles)
+    return graph.add(_gather, slices)
 
 
 def _reserve(writer: SubjectWriter, stack: Stack, solution: Solution) -> SubjectWriter:
@@ -100,11 +100,11 @@ def _reserve(writer: SubjectWriter, stack: Stack, solution: Solution) -> Subject
 def _write_slice(
     writer: SubjectWriter, solution: Solution, number: int, pixels: np.ndarray
 ) -> Pixels:
-    pictures, profiles = solution.render(number, pixels)
+    pictures, small = rendered_slice(solution, number, pixels)
     for name, picture in pictures.items():
         writer.fill_slice(name, number, picture)
-    return profiles
+    return small
 
 
-def _gather_profiles(slices: list[Pixels]) -> Pixels:
+def _gather(slices: list[Pixels]) -> Pixels:
     return {name: np.stack([own[name] for own in slices]) for name in slices[0]}

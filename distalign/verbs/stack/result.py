@@ -14,8 +14,10 @@ from distalign.data.stack import Stack
 from distalign.engine.outcome import Outcome
 from distalign.engine.recording import Record
 from distalign.engine.thread_limits import single_threaded
+from distalign.reporting.layers import picture_type
 from distalign.stacking.solution import Solution
 from distalign.store.writing import SubjectWriter
+from distalign.verbs.stack.preview import Preview
 from distalign.verbs.stack.schema import PROJECTIONS, RESULTS
 from distalign.verbs.subject_result import subject_outcome
 
@@ -45,12 +47,25 @@ def _result(stack: Stack, solution: Solution, pixels: Pixels) -> xr.Dataset:
     attributes = {
         "reference_slice": solution.reference,
         "cut": asdict(solution.cut),
+        "previewed": asdict(_preview(solution, stack.shape)),
         "quality": solution.quality,
         "compensated": compensated,
         "summary": f"{volumes} {'motion-compensated ' * compensated}{made} of {slices} slices",
     }
     variables = written | pixels | stack.frame_variables() | solution.variables
     return RESULTS.dataset(variables, stack.attributes() | attributes)
+
+
+def _preview(solution: Solution, shape: tuple[int, ...]) -> Preview:
+    return Preview.of(solution.variables, solution.reference, shape[-2:])
+
+
+def rendered_slice(solution: Solution, number: int, pixels: np.ndarray) -> tuple[Pixels, Pixels]:
+    """Slice `number` of every picture, and of the small variables that are cut from them."""
+    pictures, profiles = solution.render(number, pixels)
+    valid = solution.variables["valid"][number]
+    preview = _preview(solution, pixels.shape).of_slice(pictures["volumes"], pixels, valid)
+    return pictures, profiles | {"preview": preview}
 
 
 def lazy_pixels(stack: Stack, solution: Solution) -> Pixels:
@@ -72,6 +87,7 @@ def lazy_pixels(stack: Stack, solution: Solution) -> Pixels:
     forms = solution.volumes.pictures(stack.shape, stack.dtype) | {
         "profile": ((slices, frames, along), stack.dtype),
         "volume_profile": ((slices, count, along), stack.dtype),
+        "preview": (_preview(solution, stack.shape).shape, picture_type(stack.dtype)),
     }
     pixels = {
         name: da.stack([da.from_delayed(one[name], shape[1:], dtype) for one in rendered])
@@ -99,5 +115,5 @@ def _picture(volumes: np.ndarray, renderers: Sequence[Callable[..., np.ndarray]]
 
 
 def _others(solution: Solution, number: int, pixels: np.ndarray) -> Pixels:
-    pictures, profiles = solution.render(number, pixels)
-    return {name: one for name, one in (pictures | profiles).items() if name != "volumes"}
+    pictures, small = rendered_slice(solution, number, pixels)
+    return {name: one for name, one in (pictures | small).items() if name != "volumes"}

@@ -33,6 +33,9 @@ RESULTS = Schema(
         "weight": Variable(("slice",), "weight of the slice in the alignment"),
         "profile": Variable((*EACH_FRAME, "along"), "frame along the cut across slices", SIGNAL),
         "volume_profile": Variable(("slice", "volume", "along"), "volume along that cut", SIGNAL),
+        "preview": Variable(
+            ("slice", "shown", "down", "across"), "some volumes and frames, reduced", SIGNAL
+        ),
         **PROJECTIONS,
         **FRAME_VARIABLES,
     },

@@ -10,6 +10,7 @@ VERB = Verb(
     reads="one model store",
     writes="DIR",
     settings=(TrackSettings,),
+    takes=("model",),
     many=False,
     report="track.html",
 )

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from distalign.data.subject import LONE_STACK
 from distalign.engine.outcome import Listener, Outcome
 from distalign.exports.table import table_text
 from distalign.formats.files import natural_order
 from distalign.formats.own_exports import TABLE_COLUMNS
-from distalign.reporting import page
-from distalign.reporting.cohort import MOST_PANELS, check_target
+from distalign.reporting.cohort import check_target, write_report
 from distalign.reporting.table import leave_table
 from distalign.store.location import Location
 from distalign.store.members import Member, State
@@ -30,12 +30,10 @@ def leave_overview(folder: Location, outcomes: Mapping[str, Outcome], listener: 
     if not results:
         return
     members = {name: Member(State.FAILED, one.message) for name, one in outcomes.items()}
-    members |= {name: Member(State.FINISHED, attributes=one.attrs) for name, one in results.items()}
-    rows = sorted(map(page.row, members, members.values()), key=page.rank)
-    shown = [row["name"] for row in rows if row["name"] in results][:MOST_PANELS]
-    panels = {name: page.embedded([("", PANEL.data(results[name]))]) for name in shown}
+    for name, one in results.items():
+        members[name] = Member(State.FINISHED, attributes=one.attrs, held={LONE_STACK: one})
     target = folder / str(VERB.report)
-    target.write(page.render(rows, panels, PANEL))
+    write_report(folder.name, members, PANEL, target, listener)
 
     tables = []
     for name in sorted(results, key=natural_order):
@@ -48,4 +46,3 @@ def leave_overview(folder: Location, outcomes: Mapping[str, Outcome], listener: 
         tables.append(columns | summary_table(result))
     text = table_text({key: np.concatenate([own[key] for own in tables]) for key in tables[0]})
     leave_table(target.beside(".csv", ".html"), text, text[: text.index("\n") + 1], listener)
-    listener.noted(f"report: {target}")

@@ -1,56 +1,51 @@
 // The panel of one subject's tracks.
+import { chart, extent, legend } from "charts";
+import { element, figures, fullCard } from "dom";
+import { formatted } from "measures";
+import { INK } from "plane";
+import { HOW_TO_MOVE, Viewer } from "viewer";
 
-const AXES = [["left", INK.accent], ["back", INK.warm], ["head", INK.bad]];
-// For each plane, which of x, y and z runs across and down it, and with what sign.
-const IN_PLANE = [[0, 2, -1], [1, 2, -1], [0, 1, 1]];
+const AXES = [
+  ["accent", "x, towards the left"],
+  ["warm", "y, towards the back"],
+  ["bad", "z, towards the head"],
+];
 
-function marks({ outlines, moved, mm }) {
-  return (pen, plane, at) => {
-    const [across, down, sign] = IN_PLANE[plane];
-    moved[across].forEach((_, k) =>
-      dot(pen, ...at(0.5 + moved[across][k] / mm[0], 0.5 + (sign * moved[down][k]) / mm[0]), 0.6, INK.bad));
-    for (const [kind, colour] of [["itv", INK.warm], ["mask", INK.accent]]) {
-      for (const outline of outlines[kind]?.[plane] ?? []) {
-        Object.assign(pen, { strokeStyle: colour, lineWidth: 1.5 });
-        pen.beginPath();
-        outline.forEach((corner) => pen.lineTo(...at(...corner)));
-        pen.closePath();
-        pen.stroke();
-      }
-    }
+function imageCard({ view, voxels }, drawnOn) {
+  const decorate = (pen, plane) => {
+    pen.fillStyle = INK.red;
+    for (const [x, y] of voxels.map((voxel) => plane.at(voxel)))
+      pen.fillRect(x - 0.5, y - 0.5, 1, 1);
   };
+  const masks = view.outlines.length ? " Blue is the mask, and amber the ITV." : "";
+  const about = `It was drawn on ${drawnOn}. Red is its centre in each frame, projected onto the
+    plane.${masks} ${HOW_TO_MOVE}`;
+  return fullCard("On the mid-position image", about, new Viewer(view, { decorate }).node);
 }
 
-function pathChart(instants, timed, moved) {
-  return drawing(230, (pen, width, height) => {
-    const [x, y] = axes(pen, width, height,
-      { range: extent(instants), title: timed ? "seconds" : "frame, slice after slice" },
-      { range: extent(moved.flat(), 0.12), title: "mm from the mid-position" });
-    moved.forEach((values, axis) => {
-      const [towards, colour] = AXES[axis];
-      Object.assign(pen, { strokeStyle: colour, lineWidth: 1 });
-      pen.beginPath();
-      values.forEach((value, k) => (timed ? pen.lineTo(x(instants[k]), y(value)) : dot(pen, x(instants[k]), y(value), 1, colour)));
-      if (timed) pen.stroke();
-      label(pen, `${"xyz"[axis]}, towards the ${towards}`, 56 + 135 * axis, 8, "left", colour);
-    });
-  });
+function pathCard({ moved }, { instants, timed }) {
+  const across = { range: extent(instants), title: timed ? "seconds" : "frame, slice after slice" };
+  const up = { range: extent(moved.flat(), 0.05), title: "mm from the mid-position" };
+  const drawn = chart(230, across, up, (plot) =>
+    moved.map((values, axis) => {
+      const points = values.map((value, k) => [instants[k], value]);
+      return timed ? plot.line(points, AXES[axis][0]) : plot.dots(points, AXES[axis][0], 2);
+    }),
+  );
+  return fullCard("Path", "The place of the centre in each usable frame.", drawn, legend(AXES));
 }
 
-function panel({ instants, timed, structures }) {
-  const three = (values) => `${values.map((value) => value.toFixed(1)).join(", ")}`;
-  return structures.flatMap((one) => [
-    element("h2", "", one.name),
+export function panel(data) {
+  const alongAxes = (values) => `${values.map((value) => value.toFixed(1)).join(", ")} mm`;
+  return data.structures.map((one) => [
+    element("h2", one.name),
     figures([
-      ["mm from peak to peak, along x, y and z", three(one.peak_to_peak)],
-      ["mm in an ordinary breath", three(one.breath)],
-      ["volume", shown(one.volume, 1, " ml")],
-      ["ITV of all frames", shown(one.itv, 1, " ml")],
-      ["ITV of the bins", shown(one.itv_of_bins, 1, " ml")],
+      ["peak to peak, along x, y and z", alongAxes(one.peak_to_peak)],
+      ["in an ordinary breath", alongAxes(one.breath)],
+      ["volume", formatted(one.volume, 1, "ml")],
+      ["ITV of all frames", formatted(one.itv, 1, "ml")],
+      ["ITV of the bins", formatted(one.itv_of_bins, 1, "ml")],
     ]),
-    element("div", "cards",
-      card("full", "On the mid-position image", `Red is the centre in each frame${one.outlines.itv ? ", blue the mask, and yellow the ITV" : ""}. Each picture is ${Math.round(one.mm[0])} mm wide, and its pixels are computed.`,
-        threePlanes(one.pictures, one.mm, (plane) => plane, marks(one))),
-      card("full", "Path", "The place of the centre in each usable frame.", pathChart(instants, timed, one.moved))),
+    element("div.cards", imageCard(one, data.drawnOn), pathCard(one, data)),
   ]);
 }

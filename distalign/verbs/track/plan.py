@@ -32,7 +32,7 @@ from distalign.verbs.model.stored import StoredModel
 from distalign.verbs.track.files import write_masks, write_tables
 from distalign.verbs.track.inputs import Drawing, Given, Points, drawing_of, given_to_each
 from distalign.verbs.track.overview import check_report, leave_overview
-from distalign.verbs.track.panel import panel_data
+from distalign.verbs.track.panel import section_of
 from distalign.verbs.track.result import tracks_of
 from distalign.verbs.track.settings import TrackSettings
 
@@ -104,7 +104,8 @@ def _track(
     marks = digest(drawing.drawn_on, [one.digest for one in drawing.structures])
     made_from = digest(marks, model.digest, study.uid(), settings.format, __version__)
     earlier, whole = earlier_export(folder, _FORMAT)
-    if whole and earlier["made_from"] == made_from and not settings.overwrite:
+    to_redo = settings.overwrite and folder.name not in settings.redone
+    if whole and earlier["made_from"] == made_from and not to_redo:
         return _resumed(folder)
     if earlier.get("marks", marks) != marks and not settings.overwrite:
         raise DataError(
@@ -115,7 +116,7 @@ def _track(
         raise DataError(f"tracking would replace its input {given.mask}; choose another folder")
 
     result, masks = tracks_of(model, drawing)
-    kept = {"result": result.to_dict(), "panel": panel_data(result, masks, model)}
+    kept = {"result": result.to_dict(), "section": section_of(result, masks, model)}
     about = {"quality": result.attrs["quality"], "model": model.digest}
     about |= {"marks": marks, "made_from": made_from}
     about |= subject_files.provenance_record(
@@ -151,5 +152,5 @@ def _study(model: StoredModel, patient: str, original: Path | None, drawing: Dra
 
 def _outcome(kept: Mapping[str, Any]) -> Outcome:
     result = xr.Dataset.from_dict(kept["result"])
-    result.encoding["panel"] = kept["panel"]
+    result.encoding["section"] = kept["section"]
     return summary(result.attrs, value=result)

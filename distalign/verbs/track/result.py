@@ -97,6 +97,11 @@ def tracks_of(model: StoredModel, drawing: Drawing) -> tuple[xr.Dataset, dict[st
     quality = {
         "verdict": min([of_the_model["verdict"], *[DOUBTFUL] * bool(doubts)], key=VERDICTS.index),
         "reasons": [*of_the_model["reasons"], *doubts],
+        "structures": len(rows),
+        "largest_range_mm": float(max(row["peak_to_peak"].max() for row in rows)),
+        "largest_itv_ml": max(
+            (float(r["itv"]) for r in rows if np.isfinite(r["itv"])), default=None
+        ),
     }
     result = TRACKS.dataset(
         {name: np.array([row[name] for row in rows]) for name in TRACKS.variables},

@@ -6,12 +6,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from distalign.engine.settings import Repeatable
 from distalign.errors import UsageError
-from distalign.settings import NAMES, Settings, option
+from distalign.settings import NAMES, option
 
 
 @dataclass(frozen=True)
-class TrackSettings(Settings):
+class TrackSettings(Repeatable):
     """What to follow, and how to write it."""
 
     points: str | None = option(None, Path, "a table with x, y and z in LPS mm")

@@ -247,6 +247,6 @@ def _check_even(stack: Acquisition, step: np.ndarray) -> None:
         off = np.linalg.norm([frame.position for frame in frames] - expected[index], axis=1)
         if off.max() > 2 * SAME_PLACE_MM:
             raise DataError(
-                f"{frames[off.argmax()].path.name}, in slice {index}, lies {off.max():.2f} mm out "
+                f"{frames[off.argmax()].path}, in slice {index}, lies {off.max():.2f} mm out "
                 "of line with the stack. Slices are never shifted: import only those that line up"
             )

@@ -25,7 +25,7 @@ def without_copies(frames: list[Frame]) -> list[Frame]:
         for series in grouped(own, lambda frame: frame.series_number):
             if not all(np.array_equal(*pair) for pair in pairwise(map(stored_pixels, series))):
                 raise DataError(
-                    f"{series[0].path.name} and {series[1].path.name} show one slice at the same "
+                    f"{series[0].path} and {series[1].path} show one slice at the same "
                     "time, and no field tells what kind of image each is. They may be of two coils "
                     "or echoes, or a magnitude and a phase: export one kind of image"
                 )
