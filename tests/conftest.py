@@ -6,8 +6,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.cluster.servers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+LAPTOP = {"width": 1366, "height": 650}
 
 
 @pytest.fixture(scope="session")
@@ -71,7 +75,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A tab in which any script error fails the test."""
-    context, errors = browser.new_context(viewport={"width": 1500, "height": 1000}), []
+    context, errors = browser.new_context(viewport=LAPTOP, ignore_https_errors=True), []
     context.on("weberror", lambda error: errors.append(error.error))
     context.set_default_timeout(30_000)
     yield context.new_page()

@@ -13,9 +13,11 @@ def read(tmp_path):
     root.mkdir()
     (root / "out").symlink_to(tmp_path)
     (root / "linked.subjects.csv").symlink_to(tmp_path / "table.csv")
+    for name in ("aligned.csv", "large.report-pictures"):
+        (root / name).symlink_to(tmp_path / name)
     roots = Roots.of([str(root), "s3://bucket/study"], root / "jobs")
     usual = {"command": "stack", "input": "in.zarr", "output": "new.zarr"}
-    return lambda fields: form.read(usual | fields, roots)
+    return lambda fields: form.read(usual | fields).checked(roots)
 
 
 def test_text_becomes_settings(read, tmp_path):
@@ -36,8 +38,9 @@ def test_text_becomes_settings(read, tmp_path):
         ("input", "s3://me:secret@bucket/study/x", "password"),
         ("input", "s3://bucket/study/x?key=secret", "query"),
         ("input", "", "give as input"),
-        ("output", ".", "data.html leads outside"),
+        ("output", ".", "data.subjects.csv leads outside"),
         ("output", "linked.zarr", "subjects.csv leads outside"),
+        ("output", "large.zarr", "report-pictures leads outside"),
         ("output", "jobs/x.zarr", "job records"),
         ("output", "a\0b", "control character"),
         ("set.names", "../names.csv", "outside"),
@@ -53,9 +56,31 @@ def test_refusals(read, field, text, message):
     assert "secret" not in str(refusal.value)
 
 
+def test_the_table_of_an_alignment_must_lie_under_the_roots(read):
+    with pytest.raises(UsageError, match=r"aligned\.csv leads outside"):
+        read({"command": "align", "output": "aligned.zarr"})
+
+
+def test_names_with_spaces_are_quoted(read):
+    assert read({"set.subjects": 'a  "b c"'}).values == {"subjects": ["a", "b c"]}
+
+
+def test_only_options_are_put_in_the_forms_words():
+    message = "/a/--overwrite/bin_by.csv: bin_by has no effect; use --dry-run, or --tls"
+    said = "/a/--overwrite/bin_by.csv: “Bin by” has no effect; use “Dry run”, or --tls"
+    assert form.in_form_words(message) == said
+
+
+def test_the_log_of_a_job_of_the_first_release_is_read(tmp_path):
+    events = '["noted", "x"]\n["started", ["a"]]\n["finished", "a", "good", "fine"]\n'
+    (tmp_path / "log").write_text(events)
+    view = EventReader(tmp_path / "log").view("", True)
+    assert (view["tally"], view["topics"][0]["notes"]) == ({"good": 1}, ["x"])
+
+
 def test_a_thousand_subjects_make_a_short_view_with_the_worst_first(tmp_path):
     writer, reader = EventWriter(tmp_path / "log"), EventReader(tmp_path / "log")
-    writer.started([f"s{n}" for n in range(1000)])
+    writer.started({f"s{n}": None for n in range(1000)})
     assert reader.view("", False)["tally"] == {"waiting": 1000}
     writer.finished("s900", Outcome("error", "no frames"))
     writer.progressed("s900", 0.5)

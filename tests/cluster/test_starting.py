@@ -5,8 +5,12 @@ import ssl
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 from distalign.cluster.child import GRACE
+from tests.cluster.jobs_page import LONG, ends_as, opened_report, submit
+from tests.deploy.services import free_ports
+from tests.viewing import drawn
 
 STACK = {"command": "stack", "input": "cohort.zarr"}
 
@@ -18,7 +22,7 @@ def test_a_wider_host_needs_tls(cli, tmp_path):
 
 
 @pytest.mark.usefixtures("sound_tls")
-def test_tls_serves_clients_workers_and_jobs(cli, start_cluster, root, tmp_path):
+def test_tls_serves_clients_workers_and_jobs(cli, start_cluster, root, tmp_path, page):
     tls, file = tmp_path / "tls", tmp_path / "scheduler.json"
     assert cli("certificates", tls)[0] == 0
     assert cli("certificates", tls)[0] == 2
@@ -28,17 +32,43 @@ def test_tls_serves_clients_workers_and_jobs(cli, start_cluster, root, tmp_path)
     server.context = ssl.create_default_context(cafile=tls / "ca.pem")
     assert server.base.startswith("https://")
     assert json.loads(file.read_text())["address"].startswith("tls://")
-    job = server.post("form", **STACK, **{"set.dry_run": "true"})
+    page.goto(server.link)
+    submit(page, "stack", input="cohort.zarr", output="by-page.zarr", subjects="sound")
     stack = ["stack", root / "cohort.zarr", "-o", root / "tls.zarr", "--scheduler-file", file]
     assert "add --tls" in cli(*stack)[2]
     assert "sound: good" in cli(*stack, "--tls", tls)[1]
-    assert "sound" in str(server.ended(job))
+    ends_as(page, "done")
+    drawn(opened_report(page))
+    assert server.get("list")["workers"] == 1
     assert cli("certificates", tmp_path / "other")[0] == 0
     status, _, errors = cli(*stack, "--tls", tmp_path / "other")
     assert status == 2
     assert "--tls" not in errors
     server.stop()
     assert "Traceback" not in server.log.read_text()
+
+
+def test_an_open_page_outlives_a_restart_of_its_cluster(start_cluster, root, tmp_path, page):
+    same_port = "--dashboard-port", *free_ports(1)
+    server = start_cluster(root, tmp_path, "--workers", 0, *same_port)
+    page.goto(server.link)
+    submit(page, "stack", input="cohort.zarr", output="restarted.zarr", subjects="sound")
+    expect(page.locator("#notes")).to_contain_text("waiting for workers", timeout=LONG)
+    expect(page.locator("#share")).to_be_visible()
+    server.stop()
+    expect(page.locator("#offline")).to_contain_text("The cluster does not answer")
+    expect(page.locator("#state")).not_to_have_text("running")
+    expect(page.locator("progress:visible")).to_have_count(0)
+
+    server = start_cluster(root, tmp_path, "--workers", 1, *same_port)
+    expect(page.locator("#offline")).to_contain_text("Open the link that it printed")
+    page.context.new_page().goto(server.link)
+    expect(page.locator("#state")).to_have_text("interrupted")
+    expect(page.locator("#standing")).to_contain_text("The cluster stopped")
+    expect(page.locator("#offline")).to_be_hidden()
+    page.click("#retry")
+    expect(page.locator("#state")).to_have_text("done", timeout=LONG)
+    server.stop()
 
 
 def test_jobs_queue_end_with_a_preloaded_scheduler_and_stay_listed(start, root, tmp_path):

@@ -17,8 +17,10 @@ from distalign.errors import RunError, UsageError
 from distalign.store.location import Location, OutOfReach
 from distalign.store.reading import open_group
 from distalign.store.writing import SubjectWriter
+from tests.cluster.jobs_page import ends_as, opened_report, submitted
 from tests.deploy.services import LOOPBACK, wait_until
 from tests.scans import graph_of
+from tests.viewing import drawn
 
 
 @pytest.fixture
@@ -41,6 +43,25 @@ def test_s3_to_s3_on_a_cluster_gives_the_local_result(cli, s3, folder, assert_as
     for content in (logs.encode(), *stored.values()):
         assert s3.key.encode() not in content
         assert s3.secret.encode() not in content
+
+
+def test_a_job_is_browsed_for_and_run_under_a_root_on_s3(
+    s3, folder, start_cluster, page, tmp_path, assert_as_local
+):
+    server = start_cluster(folder, tmp_path / "jobs", "--workers", 1)
+    page.goto(server.link)
+    page.click("[name=input]")
+    page.get_by_role("option", name="cohort.zarr Zarr store").click()
+    submitted(page)
+    ends_as(page, "done")
+    assert_as_local(f"{folder}/cohort-results.zarr")
+    report = opened_report(page)
+    report.locator("#table").get_by_role("link", name="a", exact=True).click()
+    drawn(report)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download table").click()
+    assert download.value.suggested_filename == "cohort-results.csv"
+    server.stop()
 
 
 def test_graphs_hold_no_credentials(s3, folder):

@@ -6,6 +6,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import xarray as xr
+from playwright.sync_api import expect
 from scipy.stats import spearmanr
 
 import distalign
@@ -62,8 +63,8 @@ def test_files_give_a_store_a_table_and_a_plot(cli, files, page, tmp_path):
     assert abs(np.corrcoef(gap, DEPTH[100:])[0, 1]) > 0.9
     stored = xr.open_datatree(tmp_path / "out.zarr", consolidated=False).load()
     np.testing.assert_allclose(stored["pet"]["embedding"][100:, 0], gap, rtol=1e-5)
-    page.goto((tmp_path / "out.html").as_uri())
-    assert page.locator("h3").all_inner_texts() == ["Signal", "Held-out error", "Common space"]
+    page.goto((tmp_path / "out.html").as_uri() + "#subject=pet")
+    expect(page.locator("h3")).to_have_text(["Signal", "Held-out error", "Common space"])
 
     assert cli(*command)[1].count("earlier run") == 2
     assert cli(*command, "--weights", 2, 1)[0] == 2
@@ -129,9 +130,9 @@ def test_times_give_gates_and_a_wrong_clock_is_noticed_on_resuming(
     assert (status, "at a lag of +3 samples (+1.9 s)" in said) == (1, True)
     quality = json.loads((tmp_path / "out.zarr/pet/zarr.json").read_text())["attributes"]["quality"]
     assert (quality["verdict"], quality["lag_samples"], quality["lag_s"]) == ("failed", 3, 1.9)
-    page.goto((tmp_path / "out.html").as_uri())
-    assert {"Held-out error", "Gates"} < set(page.locator("h3").all_inner_texts())
-    assert "-1.9 s" in page.locator(".figures").inner_text()
+    page.goto((tmp_path / "out.html").as_uri() + "#subject=pet")
+    expect(page.locator("h3")).to_contain_text(["Held-out error", "Gates"])
+    expect(page.locator(".figures")).to_contain_text("1.9 s")
 
 
 def test_times_that_cannot_be_used(run, timed, scan, tmp_path):

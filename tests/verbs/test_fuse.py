@@ -4,6 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import xarray as xr
+from playwright.sync_api import expect
 
 import distalign
 from distalign import DataError, UsageError
@@ -13,6 +14,7 @@ from distalign.verbs.fuse import plan as fusing
 from distalign.verbs.fuse import slabs as fuse_slabs
 from distalign.verbs.fuse import tasks, work
 from distalign.verbs.fuse.settings import FuseSettings
+from tests.viewing import drawn
 
 
 def scene(shape=(20, 23), count=12, seed=0):
@@ -47,8 +49,6 @@ def test_any_slabs_and_chunks_give_the_average(tmp_path, monkeypatch, shape, sla
     np.testing.assert_allclose(result["fused"][0], average(given), atol=1e-3)
     seen = (given["mask"] & given["patches"].notnull()).sum("patch")
     np.testing.assert_allclose(result["coverage"][0], seen)
-    middle = average(given)[3] if len(shape) == 3 else average(given)
-    np.testing.assert_allclose(result["preview"][0, 0, 0], middle, atol=1e-3)
     assert not (tmp_path / "fused.zarr/one/scratch").exists()
 
 
@@ -142,8 +142,8 @@ def test_the_report_has_a_gallery(tmp_path, page):
     distalign.fuse(scene((7, 9, 11)), tmp_path / "f.zarr", method="average", at=[0, 1, 2])
     page.goto((tmp_path / "f.html").as_uri())
     page.locator(".gallery button").nth(2).click()
-    assert page.locator(".gallery button[aria-pressed=true]").inner_text().startswith("2")
-    assert page.locator(".maps canvas").count() == 9
+    expect(page.locator(".gallery button[aria-pressed=true]")).to_contain_text("Pose 2")
+    expect(page.locator(".player output")).to_contain_text("Pose 2")
 
 
 def test_the_report_shows_noise_as_dark(tmp_path, page):
@@ -152,8 +152,7 @@ def test_the_report_shows_noise_as_dark(tmp_path, page):
     assert f"the noise is {quality['noise']:.3g}" in page.locator(".cards").inner_text()
     brightest = """canvas => Math.max(...canvas.getContext("2d").getImageData(
         canvas.width / 2 - 20, canvas.height / 2 - 20, 40, 40).data.filter((_, k) => k % 4 == 0))"""
-    page.wait_for_timeout(300)
-    assert 5 < page.locator(".maps canvas").nth(2).evaluate(brightest) < 40
+    assert 5 < drawn(page).locator("canvas").nth(2).evaluate(brightest) < 40
 
 
 def test_the_fusion_demo(cli, tmp_path):

@@ -1,9 +1,12 @@
 """`model`, against the phantom's true paths."""
 
+import re
+
 import nrrd
 import numpy as np
 import pytest
 import xarray as xr
+from playwright.sync_api import expect
 from scipy.spatial.transform import Rotation
 
 import distalign
@@ -11,6 +14,7 @@ from distalign.exports.nifti import write_nifti
 from distalign.exports.picture import Label, Picture
 from distalign.phantoms import Spikes, torso
 from distalign.verbs.model.stored import StoredModel
+from tests.viewing import drawn, greys
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|error)")
 
@@ -55,7 +59,14 @@ def test_two_stacks_are_stored_resumed_and_reported(cli, page, two_stacks, write
     assert [child["coefficient"].shape for child in subject.children.values()] == [(30, 24, 3)] * 2
     assert (tmp_path / "model.csv").read_text().startswith("subject,verdict,reasons,error_mm")
     page.goto((tmp_path / "model.html").as_uri())
-    assert page.locator("h3").first.inner_text() == "Mid-position image"
+    expect(page.locator(".notice")).to_contain_text("pixels are computed")
+    page.get_by_label("Position").fill("0")
+    expect(page.locator(".player output")).to_contain_text("Bin 0 · 0% amplitude · end-inhale")
+    inhaled = greys(drawn(page).locator("canvas").nth(1))
+    page.get_by_label("Position").fill("5")
+    assert np.abs(greys(drawn(page).locator("canvas").nth(1)) - inhaled).max() > 50
+    page.get_by_label("Motion").check()
+    expect(page.locator("figcaption").nth(2)).to_contain_text(re.compile(r"white is [12]\d mm"))
 
     returned = distalign.model(cohort, store, spacing=8)
     xr.testing.assert_identical(returned["a"]["motion"].compute(), subject["motion"].compute())

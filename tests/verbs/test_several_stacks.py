@@ -9,6 +9,7 @@ import numpy as np
 import pydicom
 import pytest
 import xarray as xr
+from playwright.sync_api import expect
 
 import distalign
 from distalign.phantoms import torso
@@ -120,9 +121,9 @@ def test_every_stack_is_exported_and_reported(run, cohort, page):
     assert len({one.FrameOfReferenceUID for one in series}) == 1
 
     page.goto(Path("r.html").resolve().as_uri())
-    page.click("tbody >> text=two")
-    assert page.locator("h2").all_inner_texts() == ["two", "Stack cor", "Stack sag"]
-    assert page.locator(".pair canvas").count() == 4
+    page.get_by_role("table").get_by_role("link", name="two").click()
+    expect(page.locator("h2")).to_have_text(["two", "Stack cor", "Stack sag"])
+    assert page.locator(".viewer").count() == 2
 
 
 @pytest.mark.parametrize("part", ["sag", "zarr.json", "cor/zarr.json", "cor/volumes/c/0/1/0/0"])

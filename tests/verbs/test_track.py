@@ -10,6 +10,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+from playwright.sync_api import expect
 
 import distalign
 from distalign.phantoms import torso
@@ -225,7 +226,7 @@ def test_a_run_resumes_and_keeps_the_tracks_of_other_points(case, run, page):
     assert contents("t") == before
     assert run(f"{line} --mask {case.folder}/lesion.nii.gz --overwrite")[0] == 0
     page.goto(Path("t/track.html").resolve().as_uri())
-    assert page.locator("h2").all_inner_texts() == [case.name, "mask", "=<b>1</b>"]
+    expect(page.locator("h2")).to_have_text([case.name, "mask", "=<b>1</b>"])
 
 
 def test_one_anatomys_marks_never_serve_another(case, run):

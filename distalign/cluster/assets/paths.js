@@ -43,8 +43,8 @@ export function pathField(properties, eager = true) {
     const answer = await ask(path);
     if (!answer || !wanted) return;
     entries = answer.entries ?? [];
-    // The field's own check says what is wrong with a path that matches nothing.
-    if (!entries.length) return close();
+    // Nothing is left to offer. If the path matches nothing, the field's own check says so.
+    if (entries.every((entry) => [path, `${path}/`].includes(entry.path))) return close();
     active = -1;
     const options = entries.map((entry, k) => option(entry, `${list.id}-${k}`));
     fill(

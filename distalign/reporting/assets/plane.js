@@ -5,7 +5,7 @@ import { formatted } from "measures";
 import { cut, outline, picture, volumeAt } from "volumes";
 
 // On the pictures, which are black in print too.
-export const INK = { amber: "#ffc24d", blue: "#5cb8ff", red: "#ff6b62", green: "#5fe0a0b0" };
+export const INK = { amber: "#ffc24d", blue: "#5cb8ff", red: "#ff6b62", green: "#5fe0a090" };
 const OUTLINES = [INK.blue, INK.amber];
 const REACH = 0.85; // how near to the edge of a zoomed picture the cursor goes before it pans
 const GAP = 10; // pixels around the cursor that the cross-hair leaves clear
@@ -70,7 +70,7 @@ export class Plane {
       if (!canvas.clientWidth) return;
       const pen = this.#prepare(canvas, field);
       this.#drawLayer(pen, layers[k], voxels[k]);
-      masks.forEach((mask, number) => this.#drawOutline(pen, mask, number));
+      for (const [number, mask] of masks.entries()) this.#drawOutline(pen, mask, number);
       if (this.viewer.crossHair) this.#drawCrossHair(pen);
       this.viewer.decorate?.(pen, this, layers[k], this.#frame.size);
       this.#drawSidesAndScale(pen);
@@ -101,13 +101,12 @@ export class Plane {
     });
     const corner = size.map((side, k) => side / 2 - scale * this.#centre[k]);
     this.#frame = { size, scale, corner };
-    const density = Math.max(devicePixelRatio, 2); // which is also enough for print
-    [canvas.width, canvas.height] = size.map((side) => side * density);
+    [canvas.width, canvas.height] = size.map((side) => side * devicePixelRatio);
     const pen = canvas.getContext("2d");
-    pen.scale(density, density);
+    pen.scale(devicePixelRatio, devicePixelRatio);
     pen.fillRect(0, 0, ...size);
     Object.assign(pen, { font: "bold 12px system-ui, sans-serif", textBaseline: "middle" });
-    return Object.assign(pen, { lineJoin: "round", imageSmoothingQuality: "high" });
+    return Object.assign(pen, { lineJoin: "round" });
   }
 
   // The left, top, width and height of the whole plane on the pictures.
@@ -135,10 +134,10 @@ export class Plane {
     const [x, y] = this.at(this.viewer.cursor);
     const [width, height] = this.#frame.size;
     pen.fillStyle = INK.green;
-    pen.fillRect(x - GAP, y - 0.25, -width, 0.5);
-    pen.fillRect(x + GAP, y - 0.25, width, 0.5);
-    pen.fillRect(x - 0.25, y - GAP, 0.5, -height);
-    pen.fillRect(x - 0.25, y + GAP, 0.5, height);
+    pen.fillRect(x - GAP, y - 0.5, -width, 1);
+    pen.fillRect(x + GAP, y - 0.5, width, 1);
+    pen.fillRect(x - 0.5, y - GAP, 1, -height);
+    pen.fillRect(x - 0.5, y + GAP, 1, height);
   }
 
   #drawSidesAndScale(pen) {
@@ -190,7 +189,7 @@ export class Plane {
     if (!through && !KEYS[event.key]) return;
     event.preventDefault();
     if (through) this.#step(this.normal, through);
-    else this.#axes.forEach((axis, k) => this.#step(axis, KEYS[event.key][k]));
+    else for (const [k, axis] of this.#axes.entries()) this.#step(axis, KEYS[event.key][k]);
   }
 
   // Moves the cursor as the screen has the axis.

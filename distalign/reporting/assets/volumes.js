@@ -27,7 +27,8 @@ export const volumeAt = (layer, step) => layer.ofStep?.[step] ?? step % layer.sh
 export function voxelsOf(layer, step) {
   if (!decoded.has(layer)) decoded.set(layer, []);
   const number = volumeAt(layer, step);
-  return (decoded.get(layer)[number] ??= decode(layer, number));
+  decoded.get(layer)[number] ??= decode(layer, number);
+  return decoded.get(layer)[number];
 }
 
 // The levels in a plane through a voxel of the space, turned as the screen shows them.
@@ -55,8 +56,9 @@ export function picture(layer, { levels, width, height }, [black, white]) {
     return 255 * clamp((value - black) / (white - black), 0, 1);
   });
   const image = new ImageData(width, height);
-  image.data.fill(255);
-  levels.forEach((level, k) => image.data.fill(greys[level], 4 * k, 4 * k + 3));
+  for (let k = 0; k < image.data.length; k++) {
+    image.data[k] = k % 4 === 3 ? 255 : greys[levels[k >> 2]];
+  }
   const canvas = element("canvas", { width, height });
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,6 @@ def _sections(member: Member) -> dict[str, Section]:
     played = evenly_spaced(len(model.bins), _MOST_BINS)
     titles = volume_titles(loaded(model.whole[["volume_amplitude", "volume_direction"]]))
     cells = _reduced(grid, MOST_VOXELS / 2 / len(played))
-    breath = [_moved(model, cells, model.bins[number]) for number in played]
     still = grid.resampled(model.midposition, _reduced(grid, MOST_VOXELS / 2))
     travel, residual, busiest = _maps(model, cells)
     farthest = float(np.ceil(np.quantile(travel, 0.997)))
@@ -41,7 +41,7 @@ def _sections(member: Member) -> dict[str, Section]:
         "space": patient_space(grid.shape, grid.affine, "zyx"),
         "layers": [
             anatomy("Mid-position", still[None]),
-            anatomy("Moved by the model", np.stack(breath)),
+            anatomy("Moved by the model", np.stack([*_moved(model, cells, model.bins[played])])),
             scaled_map("Motion", travel[None], farthest, unit=" mm", hidden=True),
             scaled_map("Left unexplained", residual[None], _WHITE_RESIDUAL, unit="%", hidden=True),
         ],
@@ -60,12 +60,13 @@ def _reduced(grid: Grid, most: float) -> Grid:
     return Grid((depth, rows, cols), spacing, origin)
 
 
-def _moved(model: StoredModel, cells: Grid, coefficients: np.ndarray) -> np.ndarray:
-    """The image in one state. The field is inverted on its own cells, which is close enough."""
+def _moved(model: StoredModel, cells: Grid, states: np.ndarray) -> Iterator[np.ndarray]:
+    """The image in each state. Fields are inverted on the motion's cells, which is near enough."""
     coarse = model.motion.grid
-    backward = model.motion.origins(coarse.points(), coefficients) - coarse.points()
-    origins = cells.points() + coarse.resampled(backward.astype(np.float32), cells)
-    return model.grid.sampled(model.midposition, origins) * model.grid.holds(origins)
+    nodes, points = (one.points().astype(np.float32) for one in (coarse, cells))
+    for coefficients in states:
+        backward = model.motion.origins(nodes, coefficients).astype(np.float32) - nodes
+        yield model.grid.sampled(model.midposition, points + coarse.resampled(backward, cells))
 
 
 def _maps(model: StoredModel, cells: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
