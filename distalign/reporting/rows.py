@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 from distalign.reporting.panel import Panel
@@ -37,12 +38,11 @@ def about_run(members: Mapping[str, Member], panel: Panel) -> dict[str, Any]:
     made.sort(key=lambda one: (one.state != State.FINISHED, own_settings(one.attributes or {})))
     results = [one.attributes or {} for one in made]
     stored = panel.settings.completed(results[0].get("settings", {})) if results else {}
-    options = panel.settings.options()
-    return {
-        "versions": sorted({provenance_of(one)["distalign"] for one in results if "input" in one}),
-        "settings": [
-            {"name": name, "value": value, "chosen": value != options[name][1]}
-            for name, value in stored.items()
-            if value is not None and options[name][0].affects(stored.get("method"))
-        ],
-    }
+    settings = []
+    for name, (option, default) in panel.settings.options().items():
+        value = stored.get(name)
+        given = value if option.kind is Path else value is not None  # of a path, only that is kept
+        if given and option.affects(stored.get("method")):
+            settings.append({"name": name, "value": value, "chosen": value != default})
+    versions = {provenance_of(one)["distalign"] for one in results if "input" in one}
+    return {"versions": sorted(versions), "settings": settings}

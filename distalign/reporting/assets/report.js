@@ -66,6 +66,7 @@ byId("made").textContent = made();
 fill(byId("settings"), run.settings.map(setting));
 drawCohort(run.measures, rows);
 list.show(worstFirst);
+byId("opened").classList.toggle("alone", rows.length === 1);
 search.oninput = () => {
   list.show(matching(worstFirst, search.value));
   list.mark(current);

@@ -18,6 +18,7 @@ from distalign.verbs.fuse.settings import FuseSettings
 
 _MOST_POSES = 24
 _MAP_SHARE = 1 / 8  # of the voxels, for each of the two maps
+_COVERED = 0.95  # the quantile of coverage that is white; a sweep's apex has far more
 _NOISES, _AVERAGES = 4, 2  # white is so many times the noise, or the plain average's error
 _MEASURES = (
     Measure("held_out_error", "held-out error", decimals=None),
@@ -34,6 +35,7 @@ def _section(result: xr.Dataset) -> Section:
     fused = _thinned(result["fused"], shown, 1 - 2 * _MAP_SHARE)
     coverage = _thinned(result["coverage"], shown, _MAP_SHARE)
     disagreement = _thinned(result["disagreement"], shown, _MAP_SHARE)
+    covered = float(np.ceil(np.quantile(np.r_[coverage[coverage > 0], 1], _COVERED)))
     white = float(np.nanquantile(disagreement, 0.998))
     # On its own scale, a map of nothing but noise would look the worst of all.
     if quality.get("average_error"):
@@ -47,7 +49,7 @@ def _section(result: xr.Dataset) -> Section:
             "space": grid_space(shape, selected_affine(result), "pixels" if in_pixels else "mm"),
             "layers": [
                 anatomy("Fused", fused),
-                scaled_map("Coverage", coverage, float(coverage.max()), unit=" patches"),
+                scaled_map("Coverage", coverage, covered, unit=" patches"),
                 scaled_map("Disagreement", disagreement, white, hidden=shape[0] > 1),
             ],
             "steps": [

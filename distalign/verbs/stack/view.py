@@ -21,7 +21,7 @@ def view_of(result: xr.Dataset, small: xr.Dataset) -> dict[str, Any]:
     preview, pictures = _previewed(result, small)
     played, titles = len(preview.volumes), volume_titles(small)
     computed = result.attrs["compensated"]
-    title = "Stacked and motion-compensated: the pixels are computed" if computed else "Stacked"
+    title = "Compensated: the pixels are computed" if computed else "Stacked"
     layers = [anatomy(title, pictures[:played])]
     if preview.frames:
         layers.insert(0, _as_acquired(small, preview, pictures[played:]))
