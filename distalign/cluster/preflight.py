@@ -76,11 +76,13 @@ def proposed_output(order: Order, roots: Roots, pending: Collection[Order]) -> s
     try:
         given = roots.held(order.inputs[0])
         folder = _folder_for(given, order.verb, roots)
-        stem, example = given.name.partition(".")[0], PurePosixPath(order.verb.writes)
+        example = PurePosixPath(order.verb.writes)
         own = order.command if order.verb.writes == _FOLDER else example.stem
+        # A report shows its store's name, and a scan's folder or file may be named after a patient.
+        stem = f"{given.name.removesuffix('.zarr')}-" * given.name.endswith(".zarr")
         taken = {one.written for one in pending}
         for number in count(1):
-            place = folder / f"{stem}-{own}{f'-{number}' * (number > 1)}{example.suffix}"
+            place = folder / f"{stem}{own}{f'-{number}' * (number > 1)}{example.suffix}"
             if place not in taken and not place.exists():
                 return roots.shortest(roots.held(place.url))
     except (DistalignError, OSError, IndexError):

@@ -72,6 +72,9 @@ def test_paths_are_browsed_and_completed_and_an_output_is_proposed(tab, root):
     entry(tab, "scans").first.click()
     expect(entries(tab)).to_have_text(["..up", "Annscans", "Bobfolder", "lone.niiscan"])
 
+    entry(tab, "Ann").click()
+    expect(tab.locator("[name=output]")).to_have_value("scans/results.zarr")
+
     field.fill("COH")
     expect(entries(tab)).to_have_count(1)
     field.press("ArrowDown")
@@ -196,7 +199,7 @@ def test_the_other_verbs_are_run_and_judged(tab, root):
 
 @pytest.mark.usefixtures("scans")
 def test_a_failed_folder_comes_first_and_is_found_by_its_name(tab, root):
-    submit(tab, "import", input="scans")
+    submit(tab, "import", input="scans", output="imported.zarr")
     ends_as(tab, "failed")
     rows = tab.locator("#subjects tr")
     expect(rows.first).to_contain_text(re.compile("scans/Bob.*error.*no readable scan"))
@@ -210,7 +213,7 @@ def test_a_failed_folder_comes_first_and_is_found_by_its_name(tab, root):
     ends_as(tab, "failed")
     tab.get_by_label("Find").fill("ann")
     expect(rows).to_have_text([re.compile("^sub-.*scans/Ann")])
-    assert "scans/Ann" not in (root / "scans-cohort-results.html").read_text()
+    assert "scans/Ann" not in (root / "imported-results.html").read_text()
 
 
 @pytest.fixture(scope="module")
