@@ -37,7 +37,8 @@ spec:
       containers:
         - name: worker
           image: *image
-          args: [dask, worker, --name=$(DASK_WORKER_NAME), --nthreads=1,
+          # Without a limit, Dask would divide the pod's memory by the node's cores.
+          args: [dask, worker, --name=$(DASK_WORKER_NAME), --nthreads=1, --memory-limit=4GiB,
                  --no-dashboard, "--dashboard-address=127.0.0.1:0",
                  --tls-ca-file=/tls/ca.pem, --tls-cert=/tls/cert.pem, --tls-key=/tls/key.pem]
           env:

@@ -69,15 +69,13 @@ def flip_a_bit(path):
 
 def graph_of(cohort, output):
     """The tasks that would stack a stored cohort's first subject."""
-    sources = find_subjects(cohort, None, Quiet(), ImportSettings())
-    run = Run(
-        sources,
-        Location.of(output),
-        RESULTS,
-        StackSettings(),
-        CohortSettings(dry_run=True),
-        Quiet(),
-    )
-    with run.jobs() as jobs:
-        plan(job := next(jobs))
-    return job.graph.tasks
+    graphs = []
+
+    def keep(job):
+        plan(job)
+        graphs.append(job.graph)
+
+    sources = find_subjects(cohort, None, Quiet(), ImportSettings())[:1]
+    run = Run(keep, RESULTS, StackSettings(), CohortSettings(dry_run=True), Quiet())
+    run.over(sources, Location.of(output))
+    return graphs[0].tasks

@@ -6,31 +6,46 @@ import math
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
+from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol
 
+import cloudpickle
+import dask.local
 import dask.system
 import dask.threaded
 
+from distalign import __version__
 from distalign.engine.graph import Graph, Key
+from distalign.engine.sealed import call_sealed
 from distalign.errors import RunError, UsageError
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
+Progressed = Callable[[float], None]  # hears the share that is done
+
 _PACKAGES = ("distalign", "numpy", "scipy", "opencv-python-headless", "xarray", "zarr")
 
 
 class Executor(Protocol):
-    """Computes several subjects' graphs at once, each called from a thread of its own."""
+    """Computes several subjects at once, each called from a thread of its own."""
 
     def threads(self) -> int:
         """How many tasks can run at this moment."""
 
-    def compute(self, graph: Graph, reached: Callable[[], None]) -> Any:
-        """The last task's value. Calls `reached` at each milestone."""
+    def backlog(self) -> int:
+        """How many more should be waiting for them."""
+
+    def compute(self, graph: Graph, progressed: Progressed) -> Any:
+        """The last task's value."""
+
+    def call(self, function: Callable[[Progressed], Any], progressed: Progressed) -> Any:
+        """The value of one task, which reports its own progress."""
 
     def close(self) -> None:
         """Abandon whatever is still running."""
@@ -41,25 +56,56 @@ def local_threads() -> int:
     return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
 
 
+def in_this_thread(graph: Graph, progressed: Progressed) -> Any:
+    """The last task's value, with no help from other threads."""
+    return dask.local.get_sync(graph.tasks, graph.last, callbacks=_counting(graph, progressed))
+
+
+def _milestones(graph: Graph, progressed: Progressed) -> Callable[[], None]:
+    """What to call at each of them."""
+    reached, total = count(1), len(graph.milestones) + 1
+    return lambda: progressed(next(reached) / total)
+
+
+def _counting(graph: Graph, progressed: Progressed) -> list[tuple[Any, ...]]:
+    """The same as callbacks of Dask's local schedulers."""
+    reached = _milestones(graph, progressed)
+
+    def after_task(key: Key, *_: Any) -> None:
+        if key in graph.milestones:
+            reached()
+
+    return [(None, None, None, after_task, None)]
+
+
 class Threads:
     """Dask's threaded scheduler, with one pool for all subjects."""
 
     def __init__(self) -> None:
         self._count = local_threads()
         self._pool = ThreadPoolExecutor(self._count, "distalign")
+        self._closed = False
 
     def threads(self) -> int:
         return self._count
 
-    def compute(self, graph: Graph, reached: Callable[[], None]) -> Any:
-        def after_task(key: Key, *_: Any) -> None:
-            if key in graph.milestones:
-                reached()
+    def backlog(self) -> int:
+        return self._count
 
-        callbacks = [(None, None, None, after_task, None)]
+    def compute(self, graph: Graph, progressed: Progressed) -> Any:
+        callbacks = _counting(graph, progressed)
         return dask.threaded.get(graph.tasks, graph.last, pool=self._pool, callbacks=callbacks)
 
+    def call(self, function: Callable[[Progressed], Any], progressed: Progressed) -> Any:
+        def unless_closed(share: float) -> None:
+            if self._closed:
+                raise CancelledError
+            progressed(share)
+
+        return self._pool.submit(function, unless_closed).result()
+
     def close(self) -> None:
+        self._closed = True
         self._pool.shutdown()  # each graph stops when it next tries to submit a task
 
 
@@ -67,12 +113,15 @@ class Cluster:
     """A Dask cluster, through its client."""
 
     def __init__(self, client: Client) -> None:
-        _check_versions(client)
         self._client = client
         self._lock = threading.Lock()
         self._closed = False
         self._threads, self._counted = 0, -math.inf
-        self._running: dict[Key, list[Future]] = {}
+        self._running: set[Future] = set()  # the last task of each graph
+        self._topic, self._numbers = f"distalign-{uuid.uuid4().hex}", count()
+        self._listening: dict[int, Progressed] = {}
+        _check_versions(client, frozenset(client.nthreads()))
+        client.subscribe_topic(self._topic, self._hear)
 
     def threads(self) -> int:
         if time.monotonic() - self._counted > 1:  # workers come and go
@@ -80,6 +129,65 @@ class Cluster:
                 self._threads = sum(self._client.nthreads().values())
             self._counted = time.monotonic()
         return self._threads
+
+    def backlog(self) -> int:
+        # An adaptive cluster grows only while the work in sight exceeds 5 s for each thread.
+        return 2 * self._threads + 16
+
+    def compute(self, graph: Graph, progressed: Progressed) -> Any:
+        keys, reached = [*graph.milestones, graph.last], _milestones(graph, progressed)
+
+        def after_task(future: Future) -> None:
+            if future.status == "finished":
+                reached()
+
+        def submit() -> list[Future]:
+            futures = self._client.get(graph.tasks, keys, sync=False)
+            for future in futures[:-1]:
+                future.add_done_callback(after_task)
+            return list(futures)
+
+        return self._last_value(submit)
+
+    def call(self, function: Callable[[Progressed], Any], progressed: Progressed) -> Any:
+        number = next(self._numbers)
+        given = __version__, cloudpickle.dumps(function), self._topic, number
+        key = f"subject-{uuid.uuid4().hex}"
+        self._listening[number] = progressed
+        try:
+            return self._last_value(lambda: [self._client.submit(call_sealed, *given, key=key)])
+        finally:
+            del self._listening[number]
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed, futures = True, list(self._running)
+        if self._client.status == "running":
+            self._client.unsubscribe_topic(self._topic)
+            # Only the last of each: the rest are then released, and cancelling a task together
+            # with its dependents trips an assertion in the scheduler.
+            if futures:
+                self._client.cancel(futures)
+
+    def _hear(self, event: tuple[float, tuple[int, float]]) -> None:
+        number, share = event[1]
+        if progressed := self._listening.get(number):
+            progressed(share)
+
+    def _last_value(self, submit: Callable[[], list[Future]]) -> Any:
+        with self._lock, self._connected():
+            if self._closed:
+                raise CancelledError
+            futures = submit()
+            self._running.add(futures[-1])
+        try:
+            with self._connected():
+                return futures[-1].result()
+        finally:
+            with self._lock:
+                self._running.remove(futures[-1])
+            for future in futures:
+                future.release()
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
@@ -93,39 +201,9 @@ class Cluster:
                 "the scheduler has gone; run the same command again to resume"
             ) from error
 
-    def compute(self, graph: Graph, reached: Callable[[], None]) -> Any:
-        with self._lock, self._connected():
-            if self._closed:
-                raise CancelledError
-            futures = self._client.get(graph.tasks, [*graph.milestones, graph.last], sync=False)
-            self._running[graph.last] = futures
 
-        def after_task(future: Future) -> None:
-            if future.status == "finished":
-                reached()
-
-        for future in futures[:-1]:
-            future.add_done_callback(after_task)
-        try:
-            with self._connected():
-                return futures[-1].result()
-        finally:
-            with self._lock:
-                del self._running[graph.last]
-            for future in futures:
-                future.release()
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            # Only the last of each: the rest are then released, and cancelling a task together
-            # with its dependents trips an assertion in the scheduler.
-            futures = [own[-1] for own in self._running.values()]
-        if futures and self._client.status == "running":
-            self._client.cancel(futures)
-
-
-def _check_versions(client: Client) -> None:
+@lru_cache(maxsize=1)  # a run has several stages, and the same workers need not be asked in each
+def _check_versions(client: Client, workers: frozenset[str]) -> None:
     """Tasks are pickled, and a result must not depend on which worker computed it."""
     found: Any = client.get_versions(packages=_PACKAGES)
     ours = found["client"]["packages"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -14,8 +15,8 @@ from dask.utils import format_bytes
 
 from distalign import __version__
 from distalign.data.stack import Block, Stack
+from distalign.engine.sealed import require_version
 from distalign.engine.thread_limits import single_threaded
-from distalign.errors import RunError
 
 _LIBRARIES = 200 * 10**6  # bytes, as measured by benchmarks/memory.py
 
@@ -50,7 +51,8 @@ class Graph:
     tasks: dict[Key, Task] = field(default_factory=dict)
     milestones: set[Key] = field(default_factory=set)  # the tasks that progress is counted in
     needs: Needs = Needs()
-    then: Callable[[Any], Any] | None = None  # what the client does with that outcome
+    input_bytes: int = 0  # that its tasks read
+    then: Callable[[Any], Any] | None = None  # what the client makes of the last task's value
     _token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
@@ -63,6 +65,10 @@ class Graph:
     @property
     def last(self) -> Key:
         return next(reversed(self.tasks))
+
+    def finished(self, value: Any) -> Any:
+        """Its outcome, from the value of its last task."""
+        return self.then(value) if self.then else value
 
     def add(self, function: Callable[..., Any], *arguments: Any, counts: bool = False) -> TaskRef:
         """Add a call. An argument may be another task, or a list of them."""
@@ -81,6 +87,7 @@ class Graph:
         A task reads its own slice, so pixels do not move between workers. Slices that can only
         be read together are read once, when `after` is done, and shared.
         """
+        self.input_bytes += math.prod(stack.shape) * stack.dtype.itemsize
         for block in stack.blocks:
             alone = len(block.slices) == 1
             pixels = Task(None, _read, block) if alone else self.add(_read, block, after)
@@ -89,11 +96,7 @@ class Graph:
 
 
 def _as_planned(version: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Workers are checked when a run starts, but others may join it later."""
-    if version != __version__:
-        raise RunError(
-            f"a worker has distalign {__version__} and the client {version}; make them match"
-        )
+    require_version(version)
     return single_threaded(function, *arguments)
 
 

@@ -20,6 +20,6 @@ def parallel_map(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterat
         while round_ := list(islice(waiting, 4 * max(executor.threads(), 1))):
             graph = Graph()
             graph.add(list, [graph.add(partial(function, item)) for item in round_])
-            yield from executor.compute(graph, lambda: None)
+            yield from executor.compute(graph, lambda _: None)
     finally:
         executor.close()

@@ -8,11 +8,11 @@ from typing import Any
 
 from distalign.data.subject import LONE_STACK
 from distalign.engine.faults import may_pass
+from distalign.engine.grain import Plan
 from distalign.engine.graph import Graph
 from distalign.engine.outcome import Outcome
 from distalign.engine.recording import pixels_digest, stamp_of
 from distalign.engine.sources import Source
-from distalign.engine.subject_queue import Plan
 from distalign.errors import DataError
 from distalign.store.location import Location
 from distalign.store.provenance import input_of

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic
 
-from distalign.data.schema import Schema, check_name
+from distalign.data.schema import Schema
 from distalign.engine.assignments import Assignment, assigned, with_the_stores_settings
 from distalign.engine.executors import local_threads
 from distalign.engine.faults import failure, may_pass
-from distalign.engine.graph import Graph, Needs
+from distalign.engine.graph import Needs
 from distalign.engine.outcome import Listener, Outcome
 from distalign.engine.publishing import Publisher
 from distalign.engine.recording import summary
 from distalign.engine.review import Finding, review
 from distalign.engine.settings import CohortSettings
 from distalign.engine.sources import Opened, Source
-from distalign.engine.subject_queue import Plan, run_each
+from distalign.engine.subject_queue import Attempt, Plans, run_each
 from distalign.engine.subject_table import SubjectTable
 from distalign.errors import DataError
 from distalign.settings import Settings
@@ -83,12 +83,17 @@ class StoreUpdate(Generic[Opened]):
         self._current: dict[str, Outcome] = {}
         self._recognised: set[str] = set()  # by their pixels, though they came from elsewhere
 
+    @property
+    def plans(self) -> Plans:
+        """What the caller holds is not sent to workers whole, but a slice at a time."""
+        return Plans.WIDE if any(one.source.held for one in self.work.values()) else Plans.PORTABLE
+
     def reviewed(self) -> list[str]:
         """List the subjects in the store, and review their results; give those left to do."""
         self._enlist()
         self.listener.started({name: one.source.folder for name, one in self.work.items()})
         reviews = {name: partial(self._review, name) for name in self.work if self._result(name)}
-        run_each(reviews, self.listener, self._judge)
+        run_each(reviews, self.listener, self._judge, self.plans)
         if self.together and self._current.keys() == self.work.keys():
             for name, outcome in self._current.items():
                 self.publisher.end(name, outcome)
@@ -128,12 +133,12 @@ class StoreUpdate(Generic[Opened]):
         stored = self._stored(name).get("settings", {})
         return one.settings.completed(stored) == one.settings.record()
 
-    def _review(self, name: str) -> Plan:
+    def _review(self, name: str) -> Attempt:
         stored = self._stored(self._result(name))
         if not stored.get("complete"):  # a user's own group in a cohort
             check_room(self._store / name, self.ledger.schema)
         read_back = self._store / name if self._may_skip(name) else None
-        return review(self.work[name].source, stored, read_back)
+        return Attempt(partial(review, self.work[name].source, stored, read_back))
 
     def _judge(self, name: str, outcome: Outcome) -> None:
         """End a subject that is current or refused, and mark a result that is out of date."""
@@ -178,28 +183,16 @@ class StoreUpdate(Generic[Opened]):
         if why and not self.together:
             self.listener.noted(f"{name}: {why}, so it is done again", f"done again, as {why}")
 
-    def opener(self, name: str) -> Callable[[], Opened]:
-        """Opens a subject's input, unless its result would have nowhere to go."""
-
-        def opened() -> Opened:
-            check_room(self._store / check_name(name), self.ledger.schema)
-            return self.work[name].source.open()
-
-        return opened
-
     def replaced(self, name: str) -> dict[str, Any]:
         """The attributes of the scan's earlier result, if it has one."""
         return self._stored(
             self._result(name) if name in self._recognised else self.work[name].previous
         )
 
-    def completed(self, name: str, graph: Graph) -> Plan:
-        """A verb's graph, with what must follow it."""
-        if self.how.dry_run:
-            self._needs.append(graph.needs)
-            return Outcome("done", f"dry run: {len(graph.tasks)} tasks; {graph.needs}")
-        graph.then = partial(self.publisher.publish_if_free, name)
-        return graph
+    def add_needs(self, estimate: Outcome) -> Outcome:
+        """Count one subject of a dry run."""
+        self._needs.append(estimate.value)
+        return estimate
 
     def say_closing_notes(self) -> None:
         """What the run would take, or what else the user should know of the store."""

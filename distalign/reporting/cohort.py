@@ -9,10 +9,9 @@ from functools import partial
 
 from distalign import __version__
 from distalign.data.digests import digest
+from distalign.engine.batches import in_batches
 from distalign.engine.faults import failure
-from distalign.engine.graph import Graph
-from distalign.engine.outcome import Listener, Outcome, Quiet
-from distalign.engine.subject_queue import run_all
+from distalign.engine.outcome import Listener, Outcome
 from distalign.errors import DataError, DistalignError, UsageError
 from distalign.formats.files import natural_order
 from distalign.reporting import page, pictures
@@ -52,14 +51,10 @@ def write_report(
     folder = pictures.pictures_of(target)
     results = {own: one for own, one in members.items() if "quality" in (one.attributes or {})}
     share = MOST_BYTES // max(len(results), 1)
-    plans = {
-        own: partial(Graph.of, _draw, own, one, panel, folder, share)
-        for own, one in results.items()
-    }
     amiss = {own: failure(error) for own, one in members.items() if (error := one.error)}
     drawn: dict[str, _Drawn] = {}
     checked = dict(members)
-    for own, outcome in run_all(plans, Quiet()).items():
+    for own, outcome in in_batches(partial(_draw, panel, folder, share), results).items():
         if outcome.status == "error":
             amiss[own], checked[own] = outcome, Member(State.FAILED, outcome.message)
         else:
@@ -108,7 +103,7 @@ def _page(
     return page.render(run, rows, texts, panel.package, folder.name)
 
 
-def _draw(name: str, member: Member, panel: Panel, folder: Location, share: int) -> Outcome:
+def _draw(panel: Panel, folder: Location, share: int, name: str, member: Member) -> Outcome:
     """Pictures that are larger than the subject's `share` of the page go into the folder."""
     if kind_of(member.attributes or {}) != panel.kind:
         raise DataError(f"it is not of the kind {panel.kind}, as the report's other subjects are")

@@ -36,11 +36,7 @@ def over_scans(
     store = None if output is None else Location.of(output)
     found = find_subjects(given, store, listener, options, signal.folders())
     sources = with_signals(found, store, signal, listener, how.subjects, options.names)
-    cohort = Run(sources, store, schema, settings, how, listener, options.names)
-    with cohort.jobs() as jobs:
-        for job in jobs:
-            with job:
-                plan(job)
+    outcomes = Run(plan, schema, settings, how, listener, options.names).over(sources, store)
     if store and not how.dry_run:
         leave_report(store, panel, listener)
-    return cohort.outcomes
+    return outcomes

@@ -1,13 +1,17 @@
 """The recipes that cannot run without Docker, Kubernetes or a cloud."""
 
+import asyncio
 import inspect
 import json
 import os
 import runpy
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import distribution
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import jsonschema
 import pytest
@@ -15,7 +19,8 @@ import yaml
 from distributed.cli import dask_scheduler, dask_worker
 
 from distalign.cluster import tls_fault
-from tests.deploy.services import program
+from distalign.errors import UsageError
+from tests.deploy.services import LOOPBACK, program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 CRDS = "dask_kubernetes/operator/deployment/helm/dask-kubernetes-operator/crds"
@@ -78,6 +83,8 @@ def test_kubernetes_validates(tmp_path):
     for role in ("scheduler", "worker"):
         (container,) = specs["DaskCluster"][role]["spec"]["containers"]
         assert_dask_takes_with_tls(with_keys(container["args"], tmp_path))
+    limit = container["resources"]["limits"]["memory"]
+    assert f"--memory-limit={limit}B" in container["args"]
 
 
 @pytest.mark.parametrize("key", ["readOnly", "replicas"])
@@ -93,6 +100,25 @@ def test_the_cloud_recipe_fits_its_library():
     known = [inspect.signature(kind).parameters for kind in recipe["EC2Cluster"].__mro__[:2]]
     assert set(options) <= {name for names in known for name in names}
     assert options["security"] is True
+
+
+def test_the_cloud_recipe_gives_up_on_a_silent_machine_and_ends_it():
+    wait = runpy.run_path(str(DEPLOY / "cloud.py"))["wait_for_scheduler"]
+    wait.__globals__["PATIENCE_S"] = 0.5
+    with socket.socket() as port, ThreadPoolExecutor(1) as thread:
+        port.bind((LOOPBACK, 0))
+        machine = AsyncMock(address=f"tls://{LOOPBACK}:{port.getsockname()[1]}")
+        with pytest.raises(UsageError, match="NAT gateway"):
+            thread.submit(asyncio.run, wait(machine)).result()
+        port.listen()
+        thread.submit(asyncio.run, wait(machine)).result()
+    machine.destroy_vm.assert_awaited_once()
+
+
+def test_slurms_spellings_of_a_wall_time():
+    seconds_in = runpy.run_path(str(DEPLOY / "slurm.py"))["seconds_in"]
+    spelt = {"90": 5400, "1:30": 90, "01:00:30": 3630, "2-1": 176400, "1-0:5": 86700}
+    assert {text: seconds_in(text) for text in spelt} == spelt
 
 
 def test_the_slurm_recipe_refuses_faulty_tls(monkeypatch, capsys):

@@ -2,23 +2,45 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 
+# No subject can be finished until the first job's minute has passed.
+HELD_UP = """
+import time
+from distalign.store.writing import SubjectWriter
+
+finish = SubjectWriter.finish
+
+def held_up(*given):
+    time.sleep(max({until} - time.time(), 0))
+    finish(*given)
+
+SubjectWriter.finish = held_up
+"""
+
 
 @pytest.mark.usefixtures("sound_tls")
-def test_slurm_gives_the_local_result(slurm, cohort, assert_as_local, tmp_path, pytestconfig):
+def test_a_run_outlives_its_workers_and_gives_the_local_result(
+    slurm, cohort, assert_as_local, tmp_path, pytestconfig
+):
     pytest.importorskip("dask_jobqueue", reason="needs the slurm extra")
     recipe, output = pytestconfig.rootpath / "deploy/slurm.py", tmp_path / "slurm.zarr"
-    options = ["--host=127.0.0.1", "--jobs=2", "--cores=1", "--memory=2GiB"]
+    # One job at a time, of two workers, which Dask alone would never replace.
+    options = ["--host=127.0.0.1", "--jobs=1", "--cores=2", "--memory=4GiB", "--walltime=1"]
+    (tmp_path / "held_up.py").write_text(HELD_UP.format(until=time.time() + 70))
+    preload = {"DASK_DISTRIBUTED__WORKER__PRELOAD": str([str(tmp_path / "held_up.py")])}
     subprocess.run(
         [sys.executable, recipe, cohort, output, *options],
-        env=os.environ | slurm,
+        env=os.environ | slurm | preload,
         cwd=tmp_path,
         check=True,
-        timeout=120,
+        timeout=240,
     )
     assert_as_local(output)
-    logs = "".join(log.read_text() for log in tmp_path.glob("slurm-*.out"))
-    assert "tls://127.0.0.1" in logs
-    assert re.search(r"Local Directory: +\S+/tmp\.\w+/dask-scratch-space", logs)
+    first, *later = (log.read_text() for log in sorted(tmp_path.glob("slurm-*.out")))
+    assert later
+    assert first.count("Closing worker gracefully") == 2
+    assert "tls://127.0.0.1" in first
+    assert re.search(r"Local Directory: +\S+/tmp\.\w+/dask-scratch-space", first)

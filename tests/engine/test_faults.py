@@ -125,7 +125,9 @@ def test_the_work_is_done_on_the_scheduler_that_was_named(calm, cli, tmp_path):
     with scheduler_process(tmp_path) as (_, file):
         assert cli("stack", calm[0], "-o", tmp_path / "r.zarr", "--scheduler-file", file)[0] == 0
         with Client(scheduler_file=file, set_as_default=False) as client:
-            assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 100
+            assert (
+                client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) >= SUBJECTS
+            )
 
 
 def _die():
@@ -178,7 +180,7 @@ def test_workers_that_die(calm, tmp_path):
 
 def test_a_worker_with_other_versions_is_caught(calm, cli, tmp_path):
     def run_other_code():
-        importlib.import_module("distalign.engine.graph").__version__ = "0.0.9"
+        importlib.import_module("distalign.engine.sealed").__version__ = "0.0.9"
 
     def admit_it():
         versions = importlib.import_module("distributed.versions")

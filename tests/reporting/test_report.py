@@ -53,9 +53,9 @@ def many(tmp_path_factory):
     subjects = {f"s{number}": result for number in range(600)}
     target, draw = tmp_path_factory.mktemp("many") / "many.html", cohort._draw
 
-    def draw_few(name, member, panel, folder, share):
+    def draw_few(panel, folder, share, name, member):
         if name in ("s0", "s1", "s599"):
-            return draw(name, member, panel, folder, 0)
+            return draw(panel, folder, 0, name, member)
         return cohort.Outcome("done", "", value=cohort._Drawn(None))
 
     with pytest.MonkeyPatch.context() as patch:

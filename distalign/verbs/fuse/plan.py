@@ -26,6 +26,7 @@ from distalign.fusion import methods
 from distalign.reporting.cohort import leave_report
 from distalign.store.location import Location
 from distalign.store.patches import read_patches
+from distalign.store.writing import SubjectWriter
 from distalign.verbs.fuse import result, tasks
 from distalign.verbs.fuse.finishing import finish
 from distalign.verbs.fuse.needs import fuse_needs, sweep_needs
@@ -56,16 +57,16 @@ def run(
     sources = find_sources(given, store, "patches", read_patches, partial(_in_files, options))
     if options != PatchSettings() and not any(source.folder for source in sources):
         raise UsageError(f"{', '.join(options.options())} have no effect unless the input is files")
-    cohort = Run(sources, store, FUSED, settings, how, listener)
-    with watching(listener) as training, cohort.jobs() as jobs:
-        for job in jobs:
-            with job:
-                plan(job)
-            if job.writer and job.settings.method == "vae":
-                training.append(job.writer)
+    with watching(listener) as training:
+
+        def drafting(writer: SubjectWriter, own: Any) -> None:
+            if own.method == "vae":
+                training.append(writer)
+
+        outcomes = Run(plan, FUSED, settings, how, listener, drafting=drafting).over(sources, store)
     if store and not how.dry_run:
         leave_report(store, PANEL, listener)
-    return cohort.outcomes
+    return outcomes
 
 
 def _in_files(options: PatchSettings, paths: list[Path]) -> list[Source[Patches]]:
@@ -80,6 +81,7 @@ def _in_files(options: PatchSettings, paths: list[Path]) -> list[Source[Patches]
 def plan(job: Job[Patches]) -> None:
     """Add one subject's tasks to its graph."""
     graph, patches, settings, writer = job.graph, job.opened, job.settings, job.writer
+    graph.input_bytes = 4 * patches.count * math.prod(patches.shape)  # if each fills the grid
     pictures = result.asked_pictures(settings.at, patches.count)
     averaged = patches.sweep and settings.method in ("auto", "average")
     layers = max(_SWEEP_LAYERS if averaged else patches.count, pictures or 0)

@@ -45,12 +45,7 @@ def run(
         found = named(sources, stored_members(store), SubjectTable(store, options.names))
         asked = selected(found, how.subjects)
         return run_all({name: partial(_preview, one) for name, (one, _) in asked.items()}, listener)
-    cohort = Run(sources, store, COHORT, Settings(), how, listener, options.names)
-    with cohort.jobs() as jobs:
-        for job in jobs:
-            with job:
-                _plan(job)
-    return cohort.outcomes
+    return Run(_plan, COHORT, Settings(), how, listener, options.names).over(sources, store)
 
 
 def _preview(source: Source[Subject]) -> Outcome:
