@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Tests start many processes, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint lint-pages benchmark
 
