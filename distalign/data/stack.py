@@ -34,7 +34,7 @@ def check_size(shape: Sequence[int]) -> None:
             raise DataError(f"{found:,} {what} is past the limit of {limit:,}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
     """Consecutive slices that are cheapest to read together.
 

@@ -15,6 +15,7 @@ from dask.utils import format_bytes
 
 from distalign import __version__
 from distalign.data.stack import Block, Stack
+from distalign.engine.kept import MOST_KEPT_BYTES, Kept
 from distalign.engine.sealed import require_version
 from distalign.engine.thread_limits import single_threaded
 
@@ -29,14 +30,16 @@ class Needs:
 
     memory: int = 0
     disk: int = 0
+    kept: int = 0  # of input, which all threads share; less where a worker has little memory
 
     @classmethod
     def of_all(cls, needs: Collection[Needs]) -> Needs:
-        return cls(max((n.memory for n in needs), default=0), sum(n.disk for n in needs))
+        memory, kept = max((n.memory for n in needs), default=0), sum(n.kept for n in needs)
+        return cls(memory, sum(n.disk for n in needs), min(kept, MOST_KEPT_BYTES))
 
     def on(self, threads: int) -> str:
         """The memory of a whole process."""
-        total = format_bytes(_LIBRARIES + threads * self.memory)
+        total = format_bytes(_LIBRARIES + self.kept + threads * self.memory)
         return f"with its libraries, a process of {threads} thread(s) takes up to {total}"
 
     def __str__(self) -> str:
@@ -53,6 +56,7 @@ class Graph:
     needs: Needs = Needs()
     input_bytes: int = 0  # that its tasks read
     then: Callable[[Any], Any] | None = None  # what the client makes of the last task's value
+    _kept: Kept = field(default_factory=Kept)
     _token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
@@ -81,16 +85,19 @@ class Graph:
             self.milestones.add(key)
         return TaskRef(key)
 
-    def each_slice(self, stack: Stack, after: TaskRef | None = None) -> Iterator[tuple[int, Task]]:
+    def each_slice(
+        self, stack: Stack, after: TaskRef | None = None, again: bool = False
+    ) -> Iterator[tuple[int, Task]]:
         """Each slice's number, and an argument that stands for its (frame, row, col) pixels.
 
         A task reads its own slice, so pixels do not move between workers. Slices that can only
-        be read together are read once, when `after` is done, and shared.
+        be read together are read once, when `after` is done, and shared. `again` says that a
+        later stage wants them too.
         """
         self.input_bytes += math.prod(stack.shape) * stack.dtype.itemsize
         for block in stack.blocks:
-            alone = len(block.slices) == 1
-            pixels = Task(None, _read, block) if alone else self.add(_read, block, after)
+            alone, reading = len(block.slices) == 1, (_read, self._kept, block, again)
+            pixels = Task(None, *reading) if alone else self.add(*reading, after)
             for place, number in enumerate(block.slices):
                 yield number, Task(None, _take, pixels, place)
 
@@ -100,8 +107,8 @@ def _as_planned(version: str, function: Callable[..., Any], *arguments: Any) -> 
     return single_threaded(function, *arguments)
 
 
-def _read(block: Block, after: object = None) -> np.ndarray:
-    return block.load()
+def _read(kept: Kept, block: Block, again: bool, after: object = None) -> np.ndarray:
+    return kept.read(block, again)
 
 
 def _take(pixels: np.ndarray, place: int) -> np.ndarray:

@@ -82,5 +82,6 @@ def _layer(title: str, volumes: np.ndarray, black: float, white: float) -> dict[
 
 def _levels(picture: np.ndarray, black: float, white: float) -> np.ndarray:
     """Eight bits that follow the square root, which keeps the vessels of the lung."""
-    share = np.subtract(picture, black, dtype=np.float32) / np.float32(white - black)
-    return cv2.convertScaleAbs(cv2.sqrt(np.fmin(np.fmax(share, 0), 1)), alpha=255)
+    above = np.subtract(picture, np.float32(black), dtype=np.float32)
+    roots = cv2.sqrt(np.fmin(np.fmax(above, 0, out=above), white - black, out=above))
+    return cv2.convertScaleAbs(roots, alpha=255 / math.sqrt(white - black))

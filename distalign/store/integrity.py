@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
+import zarr
 from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest, Store
 
 from distalign.data.schema import FRAME_VARIABLES
 from distalign.errors import DataError
+from distalign.store.chunks import chunk_keys, chunk_shape, conspicuous, has_checksums, is_intact
 from distalign.store.location import METADATA, Group, Location
-
-
-def conspicuous(dtype: np.dtype) -> Any:
-    """What other readers see in place of a lost chunk of ours; zeros would pass for air."""
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).max
-    return np.nan if dtype.kind == "f" else None
 
 
 def check_not_filled_in(pixels: np.ndarray) -> None:
@@ -62,12 +58,8 @@ def fully_written(place: Location, group: Group) -> list[str]:
 
 
 def _has_no_blank_chunk(array: dict[str, Any]) -> bool:
-    whole_pictures = _chunk_shape(array)[-2:] == array["shape"][-2:]
+    whole_pictures = chunk_shape(array)[-2:] == array["shape"][-2:]
     return array["dimension_names"][-1] == "col" and whole_pictures and bool(array["fill_value"])
-
-
-def _chunk_shape(array: dict[str, Any]) -> list[int]:
-    return list(array["chunk_grid"]["configuration"]["chunk_shape"])
 
 
 def check_whole(place: Location) -> None:
@@ -85,12 +77,23 @@ def check_chunks(place: Location, variables: Collection[str]) -> None:
     files = set(place.files()) if variables else set()
     arrays = place.each(partial(_metadata, place), variables)
     for name, array in zip(variables, arrays, strict=True):
-        chunks = _chunk_shape(array)
-        counts = [-(-length // step) for length, step in zip(array["shape"], chunks, strict=True)]
-        for index in np.ndindex(*counts):
-            key = "/".join([name, "c", *map(str, index)])
+        for key in (f"{name}/{key}" for key in chunk_keys(array)):
             if key not in files and not (place / key).exists():  # it may lie behind a link
                 raise _lost_chunk(key)
+
+
+def verify_array(place: Location, name: str) -> None:
+    """Raise unless every chunk of a variable can be read as it was written."""
+    array = _metadata(place, name)
+    if not has_checksums(array):  # in a copy that another program made
+        copied = zarr.open_array((place / name).zarr_store(read_only=True), mode="r")
+        for index in np.ndindex(*copied.cdata_shape):
+            copied.get_block_selection(index)
+        return
+    for key in chunk_keys(array):
+        with suppress(FileNotFoundError):  # `check_whole` knows which chunks a copy may lack
+            if not is_intact((place / name / key).read()):
+                raise lost(f"a chunk of `{name}` does not match its checksum")
 
 
 def _metadata(place: Location, name: str) -> dict[str, Any]:

@@ -8,15 +8,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
-import numpy as np
 import xarray as xr
-import zarr
 
 from distalign.data.digests import digest
 from distalign.data.schema import COHORT, FORMAT_VERSION
 from distalign.data.subject import LONE_STACK
 from distalign.errors import DataError, DistalignError, UsageError
-from distalign.store.integrity import GuardedStore, check_whole, lost, required
+from distalign.store.integrity import GuardedStore, check_whole, lost, required, verify_array
 from distalign.store.location import METADATA, Location
 
 Lazy = TypeVar("Lazy", xr.Variable, xr.Dataset)
@@ -124,15 +122,9 @@ def verify(place: Location) -> None:
     """Raise unless every chunk of a subject of ours is there and matches its checksum."""
     check_whole(place)
     with reading():
-        for array_place in _arrays(place):
-            array = zarr.open_array(array_place.zarr_store(read_only=True), mode="r")
-            for index in np.ndindex(*array.cdata_shape):
-                array.get_block_selection(index)
-
-
-def _arrays(subject: Location) -> list[Location]:
-    groups = {place: place.group() for place in stack_groups(subject).values()}
-    return [place / name for place, group in groups.items() if group for name in required(group)]
+        for own in {place, *stack_groups(place).values()}:
+            for name in required(group) if (group := own.group()) else ():
+                verify_array(own, name)
 
 
 def loaded(lazy: Lazy) -> Lazy:

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import math
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import xarray as xr
-import zarr
-from zarr.abc.buffer import Buffer
-from zarr.codecs import BloscCodec, Crc32cCodec
-from zarr.storage import MemoryStore
 
-from distalign.data.schema import Schema, index_coordinate, placeholder
+from distalign.data.schema import Schema, placeholder
 from distalign.errors import DataError
+from distalign.store.chunks import Metadata, encoded, metadata_of
 from distalign.store.claim import Claim
 from distalign.store.commits import DRAFTS
-from distalign.store.integrity import check_chunks, conspicuous
-from distalign.store.location import Location
+from distalign.store.integrity import check_chunks
+from distalign.store.location import METADATA, Location
 
 _CHUNK_BYTES = 16 * 2**20
 
@@ -56,9 +53,8 @@ class SubjectWriter:
             pictures = max(1, _CHUNK_BYTES // (math.prod(shape[-2:]) * dtype.itemsize))
             steps = zip(dims[:-2], shape, strict=False)
             chunks = (*(1 if dim == "slice" else min(n, pictures) for dim, n in steps), *shape[-2:])
-        self._write(
-            name, _files(xr.Variable(dims, placeholder(shape, dtype), variable.attributes), chunks)
-        )
+        empty = xr.Variable(dims, placeholder(shape, dtype), variable.attributes)
+        self._describe(name, metadata_of(empty, chunks))
 
     def fill_slice(self, name: str, number: int, pixels: np.ndarray) -> None:
         """Write slice `number` of a reserved variable."""
@@ -68,18 +64,19 @@ class SubjectWriter:
 
     def fill(self, name: str, region: tuple[slice, ...], pixels: np.ndarray) -> None:
         """Write a region of a reserved variable that is made of whole chunks."""
-        array = zarr.open_array((self.group / name).zarr_store(), mode="r+", zarr_format=3)
         self.claim.check()
-        array.with_config({"write_empty_chunks": True})[region] = pixels
+        array = json.loads((self.group / name / METADATA).read())
+        self._write(name, array, [side.start or 0 for side in region], pixels)
 
     def finish(self, result: xr.Dataset, filled: Collection[str] = ()) -> None:
         """Write all of a result but the `filled` variables, and mark it complete if it is."""
-        files = {
-            name: _index_files(name, one.size) if name in result.dims else _files(one)
-            for name, one in ((str(name), one) for name, one in result.variables.items())
-            if name not in filled
-        }
-        self.group.each(lambda name: self._write(name, files[name]), files)
+
+        def write(name: str) -> None:
+            variable = result.variables[name]
+            self._describe(name, array := metadata_of(variable, variable.shape))
+            self._write(name, array, (), variable.values)
+
+        self.group.each(write, [str(name) for name in result.variables if name not in filled])
         try:
             check_chunks(self.group, filled)
         except DataError:
@@ -93,32 +90,10 @@ class SubjectWriter:
         self.claim.check()
         self.group.write_group(dict(attributes))
 
-    def _write(self, name: str, files: Mapping[str, bytes]) -> None:
-        for key, content in files.items():
+    def _describe(self, name: str, array: Metadata) -> None:
+        (self.group / name / METADATA).write(json.dumps(array).encode())
+
+    def _write(self, name: str, array: Metadata, corner: Sequence[int], values: np.ndarray) -> None:
+        corner = [*corner, *[0] * (values.ndim - len(corner))]
+        for key, content in encoded(array, corner, values):
             (self.group / name / key).write(content)
-
-
-def _files(variable: xr.Variable, chunks: tuple[int, ...] = ()) -> dict[str, bytes]:
-    """An array's metadata; and without `chunks`, its values too, as one chunk."""
-    # In place, Zarr would delete the array's chunks first, and create the group.
-    files: dict[str, Buffer] = {}
-    array = zarr.create_array(
-        MemoryStore(files),
-        shape=variable.shape,
-        dtype=str if variable.dtype.kind in "UOT" else variable.dtype.newbyteorder("="),
-        chunks=tuple(max(length, 1) for length in chunks or variable.shape),
-        compressors=[BloscCodec(cname="lz4", clevel=5), Crc32cCodec()],
-        fill_value=conspicuous(variable.dtype),
-        dimension_names=[str(dim) for dim in variable.dims],
-        attributes=variable.attrs,
-        config={"write_empty_chunks": True},
-    )
-    if not chunks:
-        array[...] = variable.values
-    return {key: content.to_bytes() for key, content in files.items()}
-
-
-@lru_cache(maxsize=64)
-def _index_files(dim: str, length: int) -> dict[str, bytes]:
-    """Subjects share their indexes, and encoding an array costs as much as a small slice."""
-    return _files(index_coordinate(dim, length))

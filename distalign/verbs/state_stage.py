@@ -46,7 +46,7 @@ def _add_state(graph: Graph, stack: Stack, settings: StateSettings) -> TaskRef:
     left_out = left_out_beforehand(stack, settings)
     analyses = [
         graph.add(analyse, pixels, left_out[number], number, stack.affine, settings, counts=True)
-        for number, pixels in graph.each_slice(stack)
+        for number, pixels in graph.each_slice(stack, again=True)
     ]
     reviewed = graph.add(review, analyses, left_out, stack, settings)
     links = []

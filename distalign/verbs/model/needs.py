@@ -19,11 +19,16 @@ _VOLUMES, _VOLUMES_FOR_A_STACK = 18, 6  # the solver's vectors and weights; a st
 
 def model_needs(stacks: Sequence[Stack], grid: Grid) -> Needs:
     """The breathing states, two copies of the shots, and the volumes of the last solve."""
-    states = sum(stack_needs(stack, StackSettings(bins=2)).memory for stack in stacks)
+    stacking = [stack_needs(stack, StackSettings(bins=2)) for stack in stacks]
+    states = sum(one.memory for one in stacking)
     shots = 0
     for stack in stacks:
         slices, frames, rows, cols = stack.shape
         shots += _FLOAT32 * slices * min(frames, shots_in_a_slice(stack) + 2) * rows * cols
     volume = _FLOAT32 * math.prod(grid.shape)
     solving = (_VOLUMES + _VOLUMES_FOR_A_STACK * len(stacks)) * volume
-    return Needs(memory=_COMPILER + states + 2 * shots + solving, disk=2 * volume)
+    return Needs(
+        memory=_COMPILER + states + 2 * shots + solving,
+        disk=2 * volume,
+        kept=Needs.of_all(stacking).kept,
+    )

@@ -55,7 +55,7 @@ def stack_needs(scan: Stack, settings: StackSettings) -> Needs:
     )
     # Analyses and the solve are many small arrays, which the system seldom gets back.
     memory = _ANY_RUN + _analyses(scan, settings) + _solving(scan, settings) + max(stages)
-    return Needs(memory=memory, disk=slices * volumes * picture)
+    return Needs(memory=memory, disk=slices * volumes * picture, kept=slices * frames * picture)
 
 
 def _thumbnail_pixels(scan: Stack) -> int:

@@ -36,7 +36,8 @@ def _section(whole: xr.Dataset) -> Section:
     large = [
         name for name, one in whole.variables.items() if {"row", "down", "along"} & {*one.dims}
     ]
-    result = loaded(whole.drop_vars([*large, "instance"], errors="ignore"))
+    unused = [*large, *(whole.coords.keys() - {"volume"}), "instance", "confidence", "enhancement"]
+    result = loaded(whole.drop_vars(unused, errors="ignore"))
     view = view_of(whole, result)
     valid, state = result["valid"].values, result["state"].values
     moving = np.argwhere(valid & ~result["still"].values[:, None])

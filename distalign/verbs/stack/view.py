@@ -18,7 +18,8 @@ from distalign.verbs.stack.preview import Preview
 
 def view_of(result: xr.Dataset, small: xr.Dataset) -> dict[str, Any]:
     """Plain data for `viewer.js`. `small` has the result's variables other than pixels."""
-    preview, pictures = _previewed(result, small)
+    whole = _is_whole(result)
+    preview, pictures = _stored(result) if whole else _made(result, small)
     played, titles = len(preview.volumes), volume_titles(small)
     computed = result.attrs["compensated"]
     title = "Compensated: the pixels are computed" if computed else "Stacked"
@@ -26,22 +27,25 @@ def view_of(result: xr.Dataset, small: xr.Dataset) -> dict[str, Any]:
     if preview.frames:
         layers.insert(0, _as_acquired(small, preview, pictures[played:]))
     shape = result["volumes"].shape[1:]
+    affine = np.array(result.attrs["affine"]) if whole else selected_affine(result)
     return {
-        "space": patient_space(shape, selected_affine(result), ("slice", "row", "column")),
+        "space": patient_space(shape, affine, ("slice", "row", "column")),
         "layers": layers,
         "steps": [titles[number] for number in preview.volumes],
         "volumes": preview.volumes,
-        "start": _start(result),
+        "start": _start(result, whole),
     }
 
 
-def _previewed(result: xr.Dataset, small: xr.Dataset) -> tuple[Preview, np.ndarray]:
+def _stored(result: xr.Dataset) -> tuple[Preview, np.ndarray]:
     """The preview, and its (picture, slice, row, col) values."""
+    pictures = values_of(result["preview"].variable)
+    return Preview(**result.attrs["previewed"]), pictures.swapaxes(0, 1)
+
+
+def _made(result: xr.Dataset, small: xr.Dataset) -> tuple[Preview, np.ndarray]:
+    """The same from the volumes: an earlier release kept none, and a selection has the whole's."""
     volumes = result["volumes"].variable
-    if _is_whole(result):
-        pictures = values_of(result["preview"].variable)
-        return Preview(**result.attrs["previewed"]), pictures.swapaxes(0, 1)
-    # An earlier release kept none, and a selection's would show more than was selected.
     preview = replace(Preview.of(small, 0, volumes.shape[2:]), frames=[])
     slices = (volumes[preview.volumes, number] for number in range(volumes.shape[1]))
     return preview, np.stack([resized(values_of(own), preview.size) for own in slices], axis=1)
@@ -51,7 +55,8 @@ def _is_whole(result: xr.Dataset) -> bool:
     """Whether it has a preview, and all of its volumes in their order."""
     if "preview" not in result or result.attrs["previewed"]["whole"] != [*result["volumes"].shape]:
         return False
-    return all((np.diff(result[dim].values) == 1).all() for dim in result["volumes"].dims)
+    # Only a result in memory has indexes, and only it can have been put in another order.
+    return all(index.is_monotonic_increasing for index in result["volumes"].indexes.values())
 
 
 def _as_acquired(small: xr.Dataset, preview: Preview, pictures: np.ndarray) -> dict[str, Any]:
@@ -68,10 +73,10 @@ def _as_acquired(small: xr.Dataset, preview: Preview, pictures: np.ndarray) -> d
     return anatomy("As acquired", pictures, captions=captions, ofStep=apart.argmin(1).tolist())
 
 
-def _start(result: xr.Dataset) -> list[int]:
+def _start(result: xr.Dataset, whole: bool) -> list[int]:
     """The voxel on the reference slice and on the cut through most motion."""
     start = [side // 2 for side in result["volumes"].shape[1:]]
-    if _is_whole(result):
+    if whole:
         cut = result.attrs["cut"]
         start[0] = result.attrs["reference_slice"]
         start[1 if cut["line"] == "row" else 2] = cut["index"]
