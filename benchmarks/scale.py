@@ -1,113 +1,77 @@
-"""Many subjects on a cluster, more workers on large ones, and what a scheduler can bear."""
+"""Many subjects on a cluster, more workers on large ones, and what each costs the scheduler."""
 
 from __future__ import annotations
 
 import argparse
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import psutil
-from distributed import Client
 
 from benchmarks import timing
+from benchmarks.clusters import cluster, cpu_seconds
 from benchmarks.speed import cohort_in
 from benchmarks.tables import show
-from distalign.cluster.tls import security_from, write_certificates
-from distalign.cluster.tls_fault import require_sound_tls
 
-SMALL = (1, 6, 16, 48)
-LARGE = (12, 35, 40, 288)
-
-
-@contextmanager
-def cluster(folder: Path, workers: int) -> Iterator[tuple[Path, psutil.Process]]:
-    """A new scheduler and single-threaded workers, each a process of its own, on loopback.
-
-    TLS keeps other users out. Private sockets would too, but the system does not count their bytes.
-    """
-    require_sound_tls()
-    tls = folder / "tls"
-    if not tls.exists():
-        write_certificates(tls)
-    file = folder / "scheduler.json"
-    file.unlink(missing_ok=True)
-    common = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
-    common += ["--protocol=tls", f"--tls-ca-file={tls}/ca.pem"]
-    common += [f"--tls-cert={tls}/cert.pem", f"--tls-key={tls}/key.pem"]
-    private = {f"DASK_DISTRIBUTED__{role}__HTTP__ROUTES": "[]" for role in ("SCHEDULER", "WORKER")}
-    private["DASK_TEMPORARY_DIRECTORY"] = str(folder)
-    roles = [("scheduler", "--port=0"), *[("worker", "--nthreads=1", "--no-nanny")] * workers]
-    processes = [
-        subprocess.Popen(
-            [sys.executable, "-m", "dask", *role, *common, "--scheduler-file", file],
-            stderr=subprocess.DEVNULL,
-            env=os.environ | private,
-        )
-        for role in roles
-    ]
-    try:
-        with Client(scheduler_file=file, security=security_from(str(tls))) as client:
-            client.wait_for_workers(workers)
-        yield file, psutil.Process(processes[0].pid)
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+# Slices, frames and pixels along a side.
+SHAPES = {"tiny": (4, 12, 24), "thin": (35, 16, 48), "large": (35, 40, 288)}
+CASES = ("tiny:1000:2", "tiny:10000:2", "thin:60:2", "large:12:1", "large:12:2")
+_TO_WARM_UP = 16  # subjects, so that every worker makes its imports
 
 
-def _run(folder: Path, cohort: Path, workers: int) -> dict[str, Any]:
-    """Stack the cohort on workers that have already made their imports."""
-    with cluster(folder, workers) as (file, scheduler):
+def _copies(folder: Path, keep: Path, shape: str, count: int) -> Path:
+    """A cohort in which one phantom stands for every subject."""
+    one, store = cohort_in(keep, (1, *SHAPES[shape])), folder / f"{shape}-{count}.zarr"
+    if not store.exists():
+        store.mkdir()
+        shutil.copy(one / "zarr.json", store)
+        for number in range(count):
+            shutil.copytree(one / "phantom-0", store / f"s{number}", copy_function=os.link)
+    return store
+
+
+def _row(folder: Path, keep: Path, case: str) -> dict[str, Any]:
+    shape, count, workers = case.split(":")
+    subjects, output = int(count), folder / "output"
+    cohort = _copies(folder, keep, shape, subjects)
+    with cluster(folder, int(workers)) as own:
 
         def stack(source: Path) -> timing.Cost:
-            shutil.rmtree(folder / "results.zarr", ignore_errors=True)
-            arguments = ("stack", source, "-o", folder / "results.zarr", "--scheduler-file", file)
-            return timing.distalign(*arguments, "--tls", folder / "tls")
+            shutil.rmtree(output, ignore_errors=True)
+            return timing.distalign("stack", source, "-o", output / "results.zarr", *own.options)
 
-        stack(cohort_in(folder, SMALL))
-        busy = sum(scheduler.cpu_times()[:2])
-        moved = psutil.net_io_counters().bytes_sent
-        cost = stack(cohort)
-        busy = sum(scheduler.cpu_times()[:2]) - busy
-        memory = scheduler.memory_info().rss / 1e9
-        moved = psutil.net_io_counters().bytes_sent - moved
-    subjects = sum(path.is_dir() for path in cohort.iterdir())
-    return {
-        "subjects": subjects,
-        "workers": workers,
-        "s for each": cost.seconds / subjects,
-        "client, GB": cost.peak_gb,
-        "scheduler, GB": memory,
-        "scheduler's CPU s for each": busy / subjects,
-        "MB sent for each": moved / 1e6 / subjects,
-    }
+        def counters() -> tuple[float, float, float]:
+            sent = psutil.net_io_counters().bytes_sent
+            return cpu_seconds(own.scheduler), cpu_seconds(*own.workers), sent
 
-
-def _copies(one: Path, count: int, store: Path) -> Path:
-    store.mkdir()
-    shutil.copy(one / "zarr.json", store)
-    for number in range(count):
-        shutil.copytree(one / "phantom-0", store / f"subject-{number:04}")
-    return store
+        stack(_copies(folder, keep, "tiny", _TO_WARM_UP))
+        before, cost = counters(), stack(cohort)
+        scheduling, working, sent = (b - a for a, b in zip(before, counters(), strict=True))
+        return {
+            "subjects": "{:,} of {} x {} x {}²".format(subjects, *SHAPES[shape]),
+            "workers": workers,
+            "s for each": cost.seconds / subjects,
+            "workers' CPU s": working / subjects,
+            "scheduler's CPU s": scheduling / subjects,
+            "client's CPU s": cost.cpu_seconds / subjects,
+            "MB sent": sent / 1e6 / subjects,
+            "client, GB": cost.peak_gb,
+            "scheduler, GB": own.scheduler.memory_info().rss / 1e9,
+            "worker, GB": own.workers[0].memory_info().rss / 1e9,
+        }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--counts", type=int, nargs="*", default=[100, 1000])
+    parser.add_argument("--cases", nargs="*", default=CASES, metavar="SHAPE:SUBJECTS:WORKERS")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the phantoms")
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(dir=given.keep) as scratch:
         folder = Path(scratch)
-        small, large = cohort_in(folder, SMALL), cohort_in(given.keep or folder, LARGE)
-        rows = [_run(folder, _copies(small, n, folder / f"{n}.zarr"), 2) for n in given.counts]
-        show([*rows, *(_run(folder, large, workers) for workers in (1, 2))], digits=3)
+        show([_row(folder, given.keep or folder, case) for case in given.cases], digits=4)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 class Cost:
     seconds: float
     peak_gb: float
+    cpu_seconds: float
 
 
 def python(*arguments: object) -> Cost:
@@ -27,7 +28,8 @@ def python(*arguments: object) -> Cost:
     if status:
         raise RuntimeError(f"{arguments} failed:\n{complaints}")
     unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * unit / 1e9)
+    seconds = time.perf_counter() - start
+    return Cost(seconds, usage.ru_maxrss * unit / 1e9, usage.ru_utime + usage.ru_stime)
 
 
 def distalign(*arguments: object) -> Cost:

@@ -125,11 +125,9 @@ class Jobs(SchedulerPlugin):
             await asyncio.wait([self._tasks[one.id] for one in awaited])
         # Of several that write its input, as a job and its retry do, the last decides.
         feeding = [one for one in self._awaited[job.id] if one.order.feeds(job.order)]
-        if feeding and feeding[-1].state in ("cancelled", "interrupted"):
-            why = (
-                f"the {feeding[-1].order.command} job that writes its input was {feeding[-1].state}"
-            )
-            return "cancelled", f"It was not started, because {why}."
+        if feeding and (fate := await asyncio.to_thread(_fell_short, feeding[-1])):
+            maker = f"the {feeding[-1].order.command} job that writes its input"
+            return "cancelled", f"It was not started, because {maker} {fate}."
         async with self._slots:
             job.state = "running"
             return _ending(await self._run(job))
@@ -169,6 +167,13 @@ class Jobs(SchedulerPlugin):
         }
         roots = [place.url for place in self.roots.places]
         return json.dumps({"address": address, "tls": tls, "roots": roots}).encode() + b"\n"
+
+
+def _fell_short(job: Job) -> str | None:
+    """Why an ended job's output is not what a later job was meant to read, if it is not."""
+    if job.state in ("cancelled", "interrupted"):
+        return f"was {job.state}"
+    return None if job.events.finished() else "finished no subject"
 
 
 def _ending(status: int) -> tuple[str, str]:

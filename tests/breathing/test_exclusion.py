@@ -67,7 +67,7 @@ def test_python_and_the_jobs_page_say_the_same(tmp_path):
     texts = {"exclude_first": "2", "exclude_frames": "3:7, 9", "exclude_times": "10 - 20.5"}
     fields = {"command": "stack", "input": "in", "output": "r.zarr"}
     fields |= {f"set.{name}": text for name, text in texts.items()}
-    order = form.read(fields, Roots.of([str(tmp_path)], tmp_path / "jobs"))
+    order = form.read(fields).checked(Roots.of([str(tmp_path)], tmp_path / "jobs"))
     assert StateSettings(**order.values) == expected
 
 

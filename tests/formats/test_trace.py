@@ -100,7 +100,7 @@ def test_bad_rows_are_left_out_and_counted(read):
         ("time,belt\n", {}, "no columns of plain numbers"),
         (table("", "{v}"), {}, "give --signal-rate"),
         (table("", "{v}").replace(".", ","), {"rate": 20}, "one with a decimal comma"),
-        (table("t,x,z\n", "{s},{other},{v}"), {}, "--signal-column .* 2 x, 3 z"),
+        (table("t,x,z\n", "{s},{other},{v}"), {}, "--signal-column .* 2 'x', 3 'z'"),
         (table("t,x,z\n", "{s},{other},{v}"), {"column": "y"}, "no one column is 'y'"),
         (table("time (s),y\n", "{ms},{v}"), {}, "every 50 s .* check the unit"),
         (table("t,y\n", "{s},{v}") * 2, {}, "its times go back"),
