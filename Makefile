@@ -8,7 +8,7 @@ demo: .venv/installed
 	.venv/bin/distalign demo
 
 test: .venv-dev/installed
-	.venv-dev/bin/python -m pytest --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+	.venv-dev/bin/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .

@@ -11,8 +11,10 @@ from collections.abc import Callable
 from typing import Any
 
 from distalign.engine.executors import Progressed, in_this_thread
+from distalign.engine.faults import failure, may_pass
 from distalign.engine.graph import Graph
 from distalign.engine.outcome import Outcome
+from distalign.errors import DataError
 
 Plan = Graph | Outcome  # an outcome if nothing is left to do
 
@@ -34,7 +36,12 @@ def whole_subjects_suit(subjects: int, threads: int) -> bool:
 
 def as_one_task(plan: Callable[[], Plan], progressed: Progressed) -> Any:
     """Open and plan a subject, and compute the very graph that would otherwise be spread out."""
-    made = plan()
-    if isinstance(made, Outcome):
-        return made
-    return TooLarge() if made.input_bytes > _LARGE_BYTES else in_this_thread(made, progressed)
+    try:
+        made = plan()
+        if isinstance(made, Outcome):
+            return made
+        return TooLarge() if made.input_bytes > _LARGE_BYTES else in_this_thread(made, progressed)
+    except DataError as error:
+        if may_pass(error):
+            raise
+        return failure(error)  # Dask would log it, with the paths that it names

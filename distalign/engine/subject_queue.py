@@ -39,7 +39,7 @@ class Attempt:
     """One try at a subject."""
 
     plan: Callable[[], Plan]  # opens it too
-    then: Callable[[Outcome], Outcome] | None = None  # what the client does with its outcome
+    then: Callable[[Outcome], Outcome] | None = None  # what the client does once it is done
 
 
 def run_each(
@@ -118,7 +118,7 @@ def _carry_out(
         value = (
             plan if isinstance(plan, Outcome) else plan.finished(executor.compute(plan, progressed))
         )
-    return attempt.then(value) if attempt.then else value
+    return attempt.then(value) if attempt.then and value.status != "error" else value
 
 
 def run_all(

@@ -44,9 +44,17 @@ def check_target(target: Location) -> None:
 
 
 def write_report(
-    name: str, members: Mapping[str, Member], panel: Panel, target: Location, listener: Listener
+    name: str,
+    members: Mapping[str, Member],
+    panel: Panel,
+    target: Location,
+    listener: Listener,
+    written: datetime | None = None,
 ) -> dict[str, Outcome]:
-    """Write the page and its table; give an error for each subject not finished and whole."""
+    """Write the page and its table; give an error for each subject not finished and whole.
+
+    `written` dates results that are in no store.
+    """
     check_target(target)
     folder = pictures.pictures_of(target)
     results = {own: one for own, one in members.items() if "quality" in (one.attributes or {})}
@@ -60,7 +68,7 @@ def write_report(
         else:
             drawn[own] = outcome.value
     pictures.keep_only(folder, [one.file for one in drawn.values() if one.file])
-    content = _page(name, checked, drawn, panel, folder)
+    content = _page(name, checked, drawn, panel, folder, written)
     target.write(content)
     leave_cohort_table(checked, panel, target.beside(".csv", ".html"), listener)
     listener.wrote("report", target, content)
@@ -85,13 +93,14 @@ def _page(
     drawn: Mapping[str, _Drawn],
     panel: Panel,
     folder: Location,
+    written: datetime | None,
 ) -> bytes:
     keys = [measure.key for measure in panel.measures]
     rows = [
         row(own, members[own], keys) | {"pictures": drawn[own].file if own in drawn else ""}
         for own in sorted(members, key=natural_order)
     ]
-    stored = max((one.written for one in drawn.values() if one.written), default=None)
+    stored = max((one.written for one in drawn.values() if one.written), default=written)
     run = about_run(members, panel) | {
         "name": name,
         "reportedBy": __version__,
@@ -100,7 +109,8 @@ def _page(
         "measures": list(map(asdict, panel.measures)),
     }
     texts = {own: one.text for own, one in drawn.items() if one.text}
-    return page.render(run, rows, texts, panel.package, folder.name)
+    beside = folder.name if any(one.file for one in drawn.values()) else ""
+    return page.render(run, rows, texts, panel.package, beside)
 
 
 def _draw(panel: Panel, folder: Location, share: int, name: str, member: Member) -> Outcome:

@@ -11,13 +11,13 @@ HELD_UP = """
 import time
 from distalign.store.writing import SubjectWriter
 
-finish = SubjectWriter.finish
+finish = SubjectWriter.__dict__.get("unhindered", SubjectWriter.finish)  # Dask loads this twice
 
 def held_up(*given):
     time.sleep(max({until} - time.time(), 0))
     finish(*given)
 
-SubjectWriter.finish = held_up
+SubjectWriter.finish, SubjectWriter.unhindered = held_up, finish
 """
 
 
@@ -29,11 +29,11 @@ def test_a_run_outlives_its_workers_and_gives_the_local_result(
     recipe, output = pytestconfig.rootpath / "deploy/slurm.py", tmp_path / "slurm.zarr"
     # One job at a time, of two workers, which Dask alone would never replace.
     options = ["--host=127.0.0.1", "--jobs=1", "--cores=2", "--memory=4GiB", "--walltime=1"]
-    (tmp_path / "held_up.py").write_text(HELD_UP.format(until=time.time() + 70))
+    (tmp_path / "held_up.py").write_text(HELD_UP.format(until=time.time() + 65))
     preload = {"DASK_DISTRIBUTED__WORKER__PRELOAD": str([str(tmp_path / "held_up.py")])}
     subprocess.run(
         [sys.executable, recipe, cohort, output, *options],
-        env=os.environ | slurm | preload,
+        env=os.environ | slurm | preload | {"DASK_JOBQUEUE__SLURM__INTERFACE": "lo"},
         cwd=tmp_path,
         check=True,
         timeout=240,

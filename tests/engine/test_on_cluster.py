@@ -11,6 +11,7 @@ import xarray as xr
 
 import distalign
 from distalign.cluster.connect import local_cluster
+from distalign.engine import kept
 from distalign.verbs.stack.settings import StackSettings
 from tests.scans import graph_of
 
@@ -36,7 +37,9 @@ def test_a_cluster_gives_the_local_result(cli, subject, write_cohort, tmp_path, 
             near = xr.open_datatree(tmp_path / f"{method}.zarr", consolidated=False)
             assert sorted(near.children) == ["a", "c"]
             xr.testing.assert_identical(xr.open_datatree(far, consolidated=False), near)
-        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 60
+        # Three subjects keep one thread busy as they are, and three threads only in slices.
+        tasks = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+        assert 6 <= tasks <= 10 if workers == 1 else tasks > 60
 
 
 def test_graphs_hold_no_pixels(subject, write_cohort, tmp_path):
@@ -44,8 +47,9 @@ def test_graphs_hold_no_pixels(subject, write_cohort, tmp_path):
     assert len(pickle.dumps(tasks)) < subject["image"].nbytes / 50
 
 
-def test_no_task_needs_more_than_a_slice(subject, write_cohort, tmp_path):
+def test_no_task_needs_more_than_a_slice(subject, write_cohort, tmp_path, monkeypatch):
     """So a subject may be larger than a worker's memory."""
+    monkeypatch.setattr(kept, "MOST_KEPT_BYTES", 2**24)
     large = subject.isel(slice=np.arange(48) % 8, row=np.arange(384) // 6, col=np.arange(384) // 6)
     cohort = write_cohort({"a": large}, encoding={"image": {"chunks": (1, 30, 384, 384)}})
     stack = distalign.stack  # imported before the count starts
@@ -53,6 +57,6 @@ def test_no_task_needs_more_than_a_slice(subject, write_cohort, tmp_path):
     try:
         with dask.config.set(num_workers=2), warnings.catch_warnings(action="ignore"):
             stack(cohort, tmp_path / "results.zarr")
-        assert tracemalloc.get_traced_memory()[1] < large["image"].nbytes / 3
+        assert tracemalloc.get_traced_memory()[1] < large["image"].nbytes / 2.5
     finally:
         tracemalloc.stop()

@@ -8,6 +8,7 @@ import distalign
 from distalign.phantoms import torso
 from distalign.stacking.bins import by_phase, sorted_frames
 from distalign.stacking.volumes import in_bins
+from distalign.store.members import LONE_SUBJECT, members_of
 from distalign.verbs.stack.panel import PANEL
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
@@ -138,7 +139,8 @@ def test_frames_that_are_left_out_influence_nothing(settings):
     spoilt = subject.assign(image=subject["image"].where(subject["valid"], 30_000))
     clean, result = (distalign.stack(one, **settings).compute() for one in (subject, spoilt))
     xr.testing.assert_equal(clean.drop_vars("profile"), result.drop_vars("profile"))
-    assert PANEL.data(clean) == PANEL.data(result)
+    shown = (PANEL.sections(members_of(one)[LONE_SUBJECT]) for one in (clean, result))
+    assert next(shown) == next(shown)
 
 
 def test_projections(phantom):

@@ -159,7 +159,7 @@ def test_times_that_cannot_be_used(run, timed, scan, tmp_path):
 def test_the_jobs_page_takes_times(timed, tmp_path):
     fields = {"command": "align", "input": "mr.nii\npet.npy", "output": "out.zarr", "set.bins": "4"}
     roots = Roots.of([str(tmp_path)], tmp_path.with_name("records"))
-    order = read(fields | {"set.times": "mr-clock.csv pet-clock.csv"}, roots)
+    order = read(fields | {"set.times": "mr-clock.csv\npet-clock.csv"}).checked(roots)
     assert order.values["times"] == [str(tmp_path / f"{one}-clock.csv") for one in ("mr", "pet")]
 
 

@@ -60,12 +60,12 @@ def test_two_stacks_are_stored_resumed_and_reported(cli, page, two_stacks, write
     assert (tmp_path / "model.csv").read_text().startswith("subject,verdict,reasons,error_mm")
     page.goto((tmp_path / "model.html").as_uri())
     expect(page.locator(".notice")).to_contain_text("pixels are computed")
-    page.get_by_label("Position").fill("0")
+    page.get_by_label("Position", exact=True).fill("0")
     expect(page.locator(".player output")).to_contain_text("Bin 0 · 0% amplitude · end-inhale")
     inhaled = greys(drawn(page).locator("canvas").nth(1))
-    page.get_by_label("Position").fill("5")
+    page.get_by_label("Position", exact=True).fill("5")
     assert np.abs(greys(drawn(page).locator("canvas").nth(1)) - inhaled).max() > 50
-    page.get_by_label("Motion").check()
+    page.get_by_label("Motion", exact=True).check()
     expect(page.locator("figcaption").nth(2)).to_contain_text(re.compile(r"white is [12]\d mm"))
 
     returned = distalign.model(cohort, store, spacing=8)

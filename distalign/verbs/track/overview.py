@@ -10,7 +10,7 @@ from distalign.data.subject import LONE_STACK
 from distalign.engine.outcome import Listener, Outcome
 from distalign.exports.table import table_text
 from distalign.formats.files import natural_order
-from distalign.formats.own_exports import TABLE_COLUMNS
+from distalign.formats.own_exports import RECORD, TABLE_COLUMNS
 from distalign.reporting.cohort import check_target, write_report
 from distalign.reporting.table import leave_table
 from distalign.store.location import Location
@@ -33,7 +33,8 @@ def leave_overview(folder: Location, outcomes: Mapping[str, Outcome], listener: 
     for name, one in results.items():
         members[name] = Member(State.FINISHED, attributes=one.attrs, held={LONE_STACK: one})
     target = folder / str(VERB.report)
-    write_report(folder.name, members, PANEL, target, listener)
+    written = max((folder / name / RECORD).modified() for name in results)
+    write_report(folder.name, members, PANEL, target, listener, written)
 
     tables = []
     for name in sorted(results, key=natural_order):
