@@ -28,7 +28,7 @@ def in_batches(work: Callable[[str, T], Outcome], subjects: Mapping[str, T]) -> 
         first: partial(Graph.of, _batch, work, {name: subjects[name] for name in own})
         for first, own in batches.items()
     }
-    outcomes = {}
+    outcomes: dict[str, Outcome] = {}
     for first, ended in run_all(planners, Quiet(), Plans.PORTABLE).items():
         outcomes |= dict.fromkeys(batches[first], ended) if ended.failed else ended.value
     return outcomes

@@ -85,7 +85,7 @@ def test_every_state_is_shown_and_the_rest_is_done(run, stacked, monkeypatch, pa
     assert run("report al.zarr -o again.html")[0] == 1
     assert run("export r.zarr -o out --subjects b")[0] == 0
     page.goto(Path("r.html").resolve().as_uri())
-    verdicts = page.locator("#table .verdict").all_inner_texts()
+    verdicts = page.locator("#list .verdict").all_text_contents()
     assert verdicts[:3] == ["error", "out of date", "not yet reached"]
     assert "1 out of date, 1 not yet reached" in page.locator("#tally").inner_text()
     with pytest.warns(UserWarning, match="error") as caught:
