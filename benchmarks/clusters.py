@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 from distributed import Client
 
+from distalign.cluster.private import RARE_TICKS
 from distalign.cluster.tls import security_from, write_certificates
 from distalign.cluster.tls_fault import require_sound_tls
 
@@ -44,6 +45,8 @@ def cluster(folder: Path, workers: int, threads: int = 1) -> Iterator[Cluster]:
     """A new scheduler and workers, each a process of its own, on loopback.
 
     TLS keeps other users out. Private sockets would too, but the system does not count their bytes.
+    The scheduler ticks as that of `distalign cluster` does. The workers do not profile themselves,
+    since they share their cores with it.
     """
     require_sound_tls()
     tls = folder / "tls"
@@ -55,6 +58,8 @@ def cluster(folder: Path, workers: int, threads: int = 1) -> Iterator[Cluster]:
     common += ["--protocol=tls", f"--tls-ca-file={tls}/ca.pem"]
     common += [f"--tls-cert={tls}/cert.pem", f"--tls-key={tls}/key.pem"]
     private = {f"DASK_DISTRIBUTED__{role}__HTTP__ROUTES": "[]" for role in ("SCHEDULER", "WORKER")}
+    for name, value in (RARE_TICKS | {"distributed.worker.profile.enabled": False}).items():
+        private[f"DASK_{name.upper().replace('.', '__')}"] = str(value)
     private["DASK_TEMPORARY_DIRECTORY"] = str(folder)
     worker = ("worker", f"--nthreads={threads}", "--no-nanny", "--memory-limit=4GiB")
     roles = [("scheduler", "--port=0"), *[worker] * workers]

@@ -15,6 +15,7 @@ spec:
             # The operator has no certificate, so it asks over HTTP how many workers are wanted.
             - name: DASK_DISTRIBUTED__SCHEDULER__HTTP__ROUTES
               value: '["distributed.http.health", "distributed.http.scheduler.api"]'
+            - {name: DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL, value: 500ms}  # saves most idle CPU
           ports:
             - {name: tcp-comm, containerPort: 8786}
             - {name: http-dashboard, containerPort: 8787}

@@ -15,13 +15,16 @@ from distalign.cluster import hooks, sockets
 from distalign.cluster.guard import Guard
 
 ANY_LOOPBACK_PORT = f"{sockets.LOOPBACK}:0"
+# Dask looks 50 times a second whether its loop is stuck, which costs more than scheduling does.
+RARE_TICKS = {"distributed.admin.tick.interval": "500ms"}
 
 
 class GuardedScheduler(Scheduler):
     """A scheduler whose pages need the token from the first request on."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        with dask.config.set(RARE_TICKS):
+            super().__init__(**options)
         self.guard = Guard()
         hooks.guard_every_page(self, self.guard)
 

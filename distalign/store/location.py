@@ -35,6 +35,7 @@ _REQUESTS_AT_ONCE = 16
 T = TypeVar("T")
 
 METADATA = "zarr.json"
+_OUR_START = b'{\n "zarr_format": 3,\n "node_type": "group",\n "attributes": {'
 PARTIAL = r"[0-9a-f]{32}\.partial"  # the suffix of a file that a killed process was writing
 
 
@@ -222,7 +223,7 @@ class Location:
             return None
         except (ValueError, KeyError, AttributeError, TypeError):
             raise DataError(f"{self}/{METADATA} is damaged") from None
-        return Group(attributes, content == _group_metadata(attributes))
+        return Group(attributes, content.startswith(_OUR_START))
 
     def attributes(self) -> dict[str, Any] | None:
         """The attributes of the Zarr group here, or None if there is no such group."""
