@@ -108,7 +108,7 @@ def _encoded(array: Metadata, chunk: np.ndarray) -> bytes:
         plain = np.ascontiguousarray(chunk, np.dtype(array["data_type"]).newbyteorder("<"))
     blosc = array["codecs"][1]["configuration"]
     packed = Blosc(blosc["cname"], blosc["clevel"], _SHUFFLES[blosc["shuffle"]]).encode(plain)
-    return bytes(packed + _checksum(packed))
+    return bytes(packed) + _checksum(packed)
 
 
 def _checksum(content: bytes) -> bytes:

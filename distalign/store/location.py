@@ -250,6 +250,10 @@ class Location:
 
     def read(self, most: int | None = None, start: int = 0) -> bytes:
         """At `most` so many of this file's bytes from `start`, or all of them."""
+        if self.path:  # fsspec would take several times as long, for each of a cohort's files
+            with self.path.open("rb") as file:
+                file.seek(start)
+                return file.read(most)
         with self._files() as (files, path):
             return files.cat_file(path, start=start or None, end=most and start + most)
 
