@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import memory_inputs, timing
 from benchmarks.tables import show
+from distalign.engine.graph import LIBRARY_BYTES
 
 _MB = {"kiB": 2**10 / 1e6, "MiB": 2**20 / 1e6, "GiB": 2**30 / 1e6}
 _IMPORTS = {
@@ -84,12 +85,14 @@ def _input(case: Case, folder: Path) -> Path:
     return next(place.iterdir())
 
 
-def _estimate_mb(*arguments: object) -> float:
+def _estimate_mb(threads: int, *arguments: object) -> float:
+    """That for the whole process, less what it allows for the libraries."""
+    os.environ["DASK_NUM_WORKERS"] = str(threads)
     command = [sys.executable, "-m", "distalign", *map(str, arguments), "--dry-run"]
     said = subprocess.run(command, capture_output=True, text=True, check=True)
-    found = re.search(r"about\s+([\d.]+)\s+(\w+)\s+of\s+memory", said.stdout + said.stderr)
+    found = re.search(r"takes\s+up\s+to\s+([\d.]+)\s+(\w+)", said.stdout + said.stderr)
     assert found, said
-    return float(found[1]) * _MB[found[2]]
+    return float(found[1]) * _MB[found[2]] - LIBRARY_BYTES / 1e6
 
 
 def _peak_mb(threads: int, output: Path, *arguments: object) -> float:
@@ -128,17 +131,15 @@ def main() -> None:
         for case in cases:
             source = _input(case, given.keep or Path(scratch))
             arguments = (case.command, source, *case.options.split())
-            estimate = _estimate_mb(*arguments)
             row = {
                 "command": f"`{' '.join([case.command, *case.options.split()])}`",
                 "input": f"{case.form}, {case.dtype}",
                 "shape": memory_inputs.described(case.command, case.shape),
-                "estimate, MB": round(estimate),
             }
             for threads in given.threads:
                 taken = _peak_mb(threads, output, *arguments) - libraries[_libraries(case)]
                 row[f"{threads} thread(s), MB"] = round(taken)
-                row[f"over {threads} x estimate"] = taken / (threads * estimate)
+                row[f"over its estimate, on {threads}"] = taken / _estimate_mb(threads, *arguments)
             rows.append(row)
             print(*row.values(), file=sys.stderr)
     show(rows)

@@ -19,7 +19,7 @@ from distalign.engine.kept import MOST_KEPT_BYTES, Kept
 from distalign.engine.sealed import require_version
 from distalign.engine.thread_limits import single_threaded
 
-_LIBRARIES = 200 * 10**6  # bytes, as measured by benchmarks/memory.py
+LIBRARY_BYTES = 200 * 10**6  # as measured by benchmarks/memory.py
 
 Key = tuple[str, str, int]
 
@@ -39,7 +39,7 @@ class Needs:
 
     def on(self, threads: int) -> str:
         """The memory of a whole process."""
-        total = format_bytes(_LIBRARIES + self.kept + threads * self.memory)
+        total = format_bytes(LIBRARY_BYTES + self.kept + threads * self.memory)
         return f"with its libraries, a process of {threads} thread(s) takes up to {total}"
 
     def __str__(self) -> str:

@@ -280,6 +280,16 @@ def test_a_job_waits_for_a_run_that_is_no_job_and_says_why_it_was_killed(tab, ro
     expect(tab.locator("#log pre")).to_contain_text(f"process {process.pid} started")
 
 
+def test_a_double_click_makes_one_job(tab, server):
+    before = len(server.get("list")["jobs"])
+    fill_in(tab, "stack", input="cohort.zarr")
+    tab.get_by_label("Dry run").check()
+    tab.locator("#submitting button").dblclick()
+    tab.click("#cancel")
+    ends_as(tab, "cancelled")
+    assert len(server.get("list")["jobs"]) == before + 1
+
+
 def test_a_phone_needs_no_sideways_scrolling(tab, server):
     tab.set_viewport_size({"width": 375, "height": 700})
     expect(tab.get_by_role("button", name="Submit")).to_be_in_viewport()

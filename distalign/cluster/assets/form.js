@@ -136,6 +136,7 @@ async function submit() {
   const button = byId("submitting").firstElementChild;
   button.disabled = true; // a double click must not make two jobs
   try {
+    if (form.elements.output.value === proposed) await check();
     location.hash = (await post("form", new FormData(form))).id;
   } catch (error) {
     const blamed = say({ error: error.message, field: error.field });
@@ -174,11 +175,10 @@ export function setUpForm(described) {
     clearTimeout(timer);
     timer = setTimeout(check, CHECK_AFTER_MS);
   };
-  form.onsubmit = async (event) => {
+  form.onsubmit = (event) => {
     event.preventDefault();
     clearTimeout(timer);
-    if (form.elements.output.value === proposed) await check();
-    await submit();
+    submit();
   };
   drawForm();
 }
