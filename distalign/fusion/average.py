@@ -12,6 +12,12 @@ def fit(count: int) -> Fusion:
     return Fusion(np.zeros((count, 1)), np.zeros((1, 1)), np.zeros(count, int), render, "average")
 
 
+def plain_average(values: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of (patch, ...) values that are 0 outside their masks; and how many saw each pixel."""
+    looks = mask.sum(axis=0)
+    return values.sum(axis=0) / np.maximum(looks, 1, dtype=np.float32), looks
+
+
 def render(
     places: np.ndarray, values: np.ndarray, mask: np.ndarray, region: tuple[slice, ...]
 ) -> Pictures:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distalign.fusion.average import plain_average
 from distalign.fusion.model import Fusion
 from distalign.fusion.sketch import Sketch
 
@@ -51,8 +52,8 @@ def held_out_errors(fusion: Fusion, samples: Sketch) -> Errors:
         given[fold], rest[fold] = 0, False
         wanted, which = np.unique(place_of[fold], return_inverse=True)
         fused, coverage, _ = fusion.render(places[wanted], given, rest, region)
-        looks = rest.sum(axis=0)
-        fused[:, looks == 0], average = np.nan, given.sum(axis=0) / np.maximum(looks, 1)
+        average, looks = plain_average(given, rest)
+        fused[:, looks == 0] = np.nan
         for patch, picture in zip(fold, which, strict=True):
             seen = np.flatnonzero(mask[patch] & (looks > 0))
             moved = _displaced(fused[picture].reshape(grid), seen, max(round(DISPLACED * side), 1))

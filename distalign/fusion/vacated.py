@@ -9,6 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from distalign.data.patches import Patch
+from distalign.fusion.average import plain_average
 from distalign.fusion.model import Pictures, Renderer
 from distalign.fusion.sketch import Sketch, cells_of
 
@@ -26,12 +27,11 @@ class WithRim:
     @classmethod
     def of(cls, render: Renderer, sketch: Sketch, before: Iterable[Patch]) -> WithRim:
         """`before` are the coarse patches, where they were given."""
-        looks = sketch.mask.sum(axis=0)
+        mean, looks = plain_average(sketch.values, sketch.mask)
         covered = np.zeros(looks.shape, bool)
         for patch in before:
             covered[patch.box] |= patch.mask
         distance, nearest = ndimage.distance_transform_edt(looks == 0, return_indices=True)
-        mean = sketch.values.sum(axis=0) / np.maximum(looks, 1, dtype=np.float32)
         return cls(render, mean[tuple(nearest)] * (covered & (distance <= _WIDEST)), sketch.factor)
 
     def __call__(

@@ -103,7 +103,9 @@ def members_of(given: Location | Held, *kinds: str) -> dict[str, Member]:
     if attributes.get("complete"):
         raise UsageError(f"{given} is one subject of a store; give the store itself")
     if attributes.get("distalign", kinds[0]) not in kinds:
-        raise UsageError(f"{given} is a {attributes['distalign']} store, not a {kinds[0]} store")
+        kind = attributes["distalign"]
+        article = "an" if kind.startswith(tuple("aeiou")) else "a"
+        raise UsageError(f"{given} is {article} {kind} store, not a {kinds[0]} store")
     check_version(attributes, given)
     if not (members := stored_members(given)):
         raise UsageError(f"{given} has no subjects; each one must be a child group")

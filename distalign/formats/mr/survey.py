@@ -16,7 +16,8 @@ from distalign.errors import DataError, UsageError
 from distalign.formats.found import Damaged, Found, LeftOut, Packed, Unwanted
 from distalign.formats.listing import batches, unreadable
 from distalign.formats.mr.dicom.assembly import find_scans
-from distalign.formats.mr.dicom.headers import Frame, read_frames
+from distalign.formats.mr.dicom.frame import Frame
+from distalign.formats.mr.dicom.headers import read_frames
 from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble
 from distalign.formats.mr.dicom.selection import grouped
 from distalign.formats.mr.itk import find_itk

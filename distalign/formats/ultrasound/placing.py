@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy import ndimage
 
-from distalign.data.patches import MAX_GRID, Footprint, Patch, Plane
+from distalign.data.patches import MAX_GRID, Footprint, Patch, Plane, bounds
 from distalign.errors import DataError
 from distalign.fusion.registration.resampling import resampled
 
@@ -74,7 +73,9 @@ def shift_onto(grid: Grid, shape: Sequence[int], affine: np.ndarray) -> tuple[in
 
 def on_grid(values: np.ndarray, mask: np.ndarray, affine: np.ndarray, grid: Grid) -> Patch:
     """An image on a grid of as many axes, interpolated only if its pixels are not the grid's."""
-    patch = _cropped((0,) * mask.ndim, values, mask)
+    box = bounds(mask) or (slice(0, 0),) * mask.ndim
+    inside = np.where(mask[box], values[box], 0).astype(np.float32)
+    patch = Patch(tuple(side.start for side in box), inside, mask[box].copy())
     if not patch.mask.size:
         return patch
     if (shift := shift_onto(grid, mask.shape, affine)) is not None:
@@ -93,15 +94,3 @@ def compounded(values: np.ndarray, mask: np.ndarray, affine: np.ndarray, grid: G
     means = np.bincount(voxel, values[rows, cols]) / np.bincount(voxel)
     voxels = np.stack(np.unravel_index(hit, grid.shape), axis=1, dtype=np.int32)
     return Plane(voxels, means.astype(np.float32))
-
-
-def _cropped(start: Sequence[int], values: np.ndarray, mask: np.ndarray) -> Patch:
-    if not mask.any():
-        return _empty(mask.ndim)
-    box = ndimage.find_objects(mask.view(np.uint8))[0]
-    first = tuple(n + side.start for n, side in zip(start, box, strict=True))
-    return Patch(first, np.where(mask[box], values[box], 0).astype(np.float32), mask[box].copy())
-
-
-def _empty(axes: int) -> Patch:
-    return Patch((0,) * axes, np.zeros((0,) * axes, np.float32), np.zeros((0,) * axes, bool))

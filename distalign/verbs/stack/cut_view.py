@@ -7,9 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from distalign.data.geometry import spacing
-
-_TOWARDS = (("R", "L"), ("A", "P"), ("F", "H"))  # the ends of each LPS axis
+from distalign.reporting.planes import patient_space
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,7 @@ class CutView:
     before: np.ndarray  # (volume, down, across)
     after: np.ndarray
     size_mm: tuple[float, float]  # height, width
-    sides: tuple[str, str, str, str]  # top, bottom, left, right
+    sides: tuple[str, ...]  # top, bottom, left, right
 
 
 def cut_view(result: xr.Dataset) -> CutView:
@@ -32,19 +30,16 @@ def cut_view(result: xr.Dataset) -> CutView:
     unsorted = np.where(valid[:, same].T, same[:, None], valid.argmax(axis=1))
     pair = np.stack([profile[numbers, unsorted], result["volume_profile"].values.swapaxes(0, 1)])
 
-    affine = np.array(result.attrs["affine"])
     along = 1 if result.attrs["cut"]["line"] == "col" else 2
-    steps = affine[:3, 2::-1].T[[0, along]]
-    size = spacing(affine)[[0, along]] * pair.shape[2:]
-    upright = np.abs(steps[:, 2]) / np.linalg.norm(steps, axis=1)
-    if upright[1] > upright[0]:
-        pair, steps, size = pair.swapaxes(2, 3), steps[::-1], size[::-1]
-    sides: list[str] = []
-    for axis, step in enumerate(steps):
-        main = int(np.abs(step).argmax())
-        forwards = -1 if main == 2 else 1
-        if step[main] * forwards < 0:
-            pair = np.flip(pair, 2 + axis)
-        sides += _TOWARDS[main][::forwards]
-    top, bottom, left, right = sides
-    return CutView(pair[0], pair[1], (size[0], size[1]), (top, bottom, left, right))
+    space = patient_space(result["volumes"].shape[1:], np.array(result.attrs["affine"]), "src")
+    plane = next(one for one in space["planes"] if one["normal"] not in (0, along))
+    down, across = plane["down"], plane["across"]
+    if across == 0:
+        pair = pair.swapaxes(2, 3)
+    pair = np.flip(
+        pair, [2 + k for k, axis in enumerate((down, across)) if space["reversed"][axis]]
+    )
+    height, width = (space["shape"][axis] * space["spacing"][axis] for axis in (down, across))
+    return CutView(
+        pair[0], pair[1], (height, width), (*space["ends"][down], *space["ends"][across])
+    )

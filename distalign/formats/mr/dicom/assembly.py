@@ -19,13 +19,14 @@ from distalign.data.stack import MAX_FRAMES, MAX_SLICE_PIXELS, Stack, check_size
 from distalign.data.subject import Subject
 from distalign.errors import DataError
 from distalign.formats.found import Found, LeftOut, Packed
-from distalign.formats.mr.dicom.clock import across_midnight, timeline
+from distalign.formats.mr.dicom.clock import timeline
 from distalign.formats.mr.dicom.examinations import examinations, stack_names
+from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.grouping import SAME_PLACE_MM, Acquisition, acquisitions
-from distalign.formats.mr.dicom.headers import Frame
 from distalign.formats.mr.dicom.instants import without_copies
 from distalign.formats.mr.dicom.navigators import Turns
 from distalign.formats.mr.dicom.pixels import Source, blocks_of
+from distalign.formats.mr.dicom.readings import across_midnight
 from distalign.formats.mr.dicom.selection import select
 from distalign.formats.mr.gaps import missing_notes
 from distalign.formats.mr.scaling import on_one_scale
@@ -105,7 +106,7 @@ def _grid(frame: Frame) -> list[float]:
 
 def _key(stack: Acquisition) -> str:
     first = stack.frames[0]  # of the earliest series, which files added to the scan seldom change
-    series = first.study, first.series, first.series_number
+    series = first.study, *first.series_key
     return digest(series, first.image_type, first.shape, _grid(first), *stack.kind)
 
 

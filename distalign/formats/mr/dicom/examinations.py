@@ -8,9 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from distalign.data.geometry import plane_of
-from distalign.formats.mr.dicom.clock import DAY_S, is_gated
+from distalign.formats.mr.dicom.clock import is_gated
+from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.grouping import Acquisition
-from distalign.formats.mr.dicom.headers import KINDS, Frame
+from distalign.formats.mr.dicom.readings import DAY_S
+from distalign.formats.mr.dicom.tags import KINDS
 
 _LEAST_FRAMES = 4  # as stacking needs; a stack with fewer would fail its whole subject
 _LONGEST_PAUSE_S, _MOST_ECHO_RATIO = 1800.0, 1.5

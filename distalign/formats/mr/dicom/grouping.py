@@ -11,10 +11,10 @@ from typing import TypeVar
 import numpy as np
 
 from distalign.formats.found import LeftOut
-from distalign.formats.mr.dicom.clock import DAY_S, across_midnight
-from distalign.formats.mr.dicom.headers import Frame
+from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.kinds import Kinds
 from distalign.formats.mr.dicom.navigators import Turns, without_navigators
+from distalign.formats.mr.dicom.readings import DAY_S, across_midnight
 from distalign.formats.mr.dicom.selection import grouped, protocol_of
 
 T = TypeVar("T")
@@ -144,7 +144,7 @@ def _families(study: list[Frame]) -> list[list[Acquisition]]:
     """Series that have the same grid and protocol, and so might be parts of one scan."""
     stacks = [
         Acquisition(frames)
-        for series in grouped(study, lambda f: (f.series, f.series_number, f.image_type))
+        for series in grouped(study, lambda f: (f.series_key, f.image_type))
         for frames in _alike(series, _same_grid)
     ]
     families = _alike(stacks, lambda a, b: _same_protocol(a.frames[0], b.frames[0]))

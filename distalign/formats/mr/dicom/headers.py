@@ -1,21 +1,17 @@
-"""One small record for each frame of a DICOM file. Later steps see only these records."""
+"""From a DICOM file's header to a `Frame` for each of its images."""
 
 from __future__ import annotations
 
-import math
 import re
 import struct
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-import pydicom
 from pydicom.config import IGNORE
-from pydicom.pixels import get_decoder
-from pydicom.tag import Tag
 from pydicom.uid import UID
 
 from distalign.data.digests import digest
@@ -23,50 +19,19 @@ from distalign.data.stack import MAX_FRAMES, MAX_SLICES
 from distalign.formats import own_exports
 from distalign.formats.found import Damaged, Unwanted, stamp
 from distalign.formats.mr.dicom.fields import Header, Private, frame_headers
+from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.mosaic import TILED, Tile, tiles
 from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble, may_be_bare, read_dicom
-
-KEYWORDS = """
-    ImageType SOPInstanceUID Modality PatientID PatientName PatientBirthDate StudyInstanceUID
-    SeriesInstanceUID FrameOfReferenceUID SeriesNumber SeriesDescription ProtocolName SequenceName
-    AcquisitionDateTime AcquisitionTime ContentTime TriggerTime CardiacNumberOfImages
-    TemporalPositionIdentifier AcquisitionNumber InstanceNumber EchoTime EchoNumbers
-    ComplexImageComponent ImagePositionPatient ImageOrientationPatient PixelSpacing
-    SpacingBetweenSlices SliceThickness Rows Columns NumberOfFrames SamplesPerPixel BitsAllocated
-    PixelRepresentation RescaleSlope RescaleIntercept PixelData CardiacSynchronizationTechnique
-    SoftwareVersions SOPClassUID
-    SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
-"""
-_SIEMENS, _SIEMENS_XA, _PHILIPS = "SIEMENS MR HEADER", "SIEMENS MR SDI 02", "PHILIPS IMAGING DD 001"
-# Seconds since the start of the series.
-TIMERS = (0x0019, _SIEMENS, 0x16), (0x0021, _SIEMENS_XA, 0x04), (0x0021, "GEMS_RELA_01", 0x5E)
-GE_COMPONENT = (0x0043, "GEMS_PARM_01", 0x2F)  # 0 magnitude, 1 phase, 2 real, 3 imaginary
-GE_B_VALUE = (0x0043, "GEMS_PARM_01", 0x39)  # its first value; the others are of other things
-PHILIPS_SCALE_SLOPE = (
-    0x2005,
-    "PHILIPS MR IMAGING DD 001",
-    0x0E,
-)  # stored values for a unit of signal
-# What may tell two kinds of image apart, and the fields that state it.
-KINDS: dict[str, tuple[str | Private, ...]] = {
-    "b-value": (
-        "DiffusionBValue",
-        (0x0019, _SIEMENS, 0x0C),
-        GE_B_VALUE,
-        (0x2001, _PHILIPS, 0x03),
-    ),
-    "diffusion direction": ("DiffusionGradientOrientation", (0x0019, _SIEMENS, 0x0E)),
-    "inversion time": ("InversionTime",),
-    "flip angle": ("FlipAngle",),
-    "echo time": ("EchoTime",),
-    "repetition time": ("RepetitionTime",),
-    "thickness": ("SliceThickness",),
-    "coil": ("ReceiveCoilName", (0x0051, _SIEMENS, 0x0F), (0x0021, _SIEMENS_XA, 0x4F)),
-    "spin label": ("ASLContext", (0x2005, "PHILIPS MR IMAGING DD 005", 0x29)),
-    "sequence": ("ScanningSequence", "SequenceName", "SequenceVariant", "ScanOptions"),
-    "contrast agent": ("ContrastBolusAgent",),
-    "comment": ("ImageComments",),
-}
+from distalign.formats.mr.dicom.pixel_faults import pixel_fault, rescale_fault
+from distalign.formats.mr.dicom.tags import (
+    GE_B_VALUE,
+    GE_COMPONENT,
+    KINDS,
+    PHILIPS_SCALE_SLOPE,
+    TAG,
+    TIMERS,
+    WANTED,
+)
 
 _FIRST_FIELDS_BYTES = 2048
 MOST_FRAMES = MAX_FRAMES * MAX_SLICES // 50  # in one file
@@ -78,66 +43,6 @@ TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]):?([0-5]\d):?([0-6]\d(?:\.\d+)?)")
 _PHASE_COMMENT = re.compile(
     r"(phase|real|imaginary)([ _-]?(map|image|part))?( *\(.*\))?", re.IGNORECASE
 )
-
-_OF_KINDS = [field for fields in KINDS.values() for field in fields]
-_TAG = {key: Tag(key) for key in (*KEYWORDS.split(), *_OF_KINDS) if isinstance(key, str)}
-_PRIVATE = [
-    *TIMERS,
-    GE_COMPONENT,
-    PHILIPS_SCALE_SLOPE,
-    *(f for f in _OF_KINDS if not isinstance(f, str)),
-]
-# An owner's block is wherever a writer has put it, which in practice is among the first few.
-_WANTED = [*_TAG.values()] + [
-    Tag(group, element)
-    for group, element in {
-        (group, element)
-        for group, _, offset in _PRIVATE
-        for block in range(0x10, 0x15)
-        for element in (block, block * 0x100 + offset)
-    }
-]
-
-
-@dataclass(frozen=True, slots=True)
-class Frame:
-    """What a header says about one 2D image. Two copies of a file compare equal."""
-
-    path: Path = field(compare=False)
-    stamp: tuple[int, int] = field(compare=False)
-    fault: str = field(compare=False)  # why its pixels cannot be read, if they cannot
-    uid: str
-    study: str  # a digest of the patient and the study
-    patient: str  # a digest
-    series: str
-    series_number: float | None
-    coordinates: str  # FrameOfReferenceUID
-    protocol: str  # free text, so it never goes into a note
-    image_type: tuple[str, ...]
-    magnitude: bool
-    kind: tuple[str, ...]  # for each of `KINDS`; it may hold free text
-    echo_number: float | None
-    echo_ms: float | None
-    position: tuple[float, ...]  # of the first pixel, LPS mm
-    orientation: tuple[float, ...]  # the direction along a row, then down a column
-    pixel_mm: tuple[float, ...]  # row, col
-    slice_mm: float | None
-    thickness_mm: float | None
-    shape: tuple[int, int]
-    dtype: str
-    rescale: tuple[float, float]  # slope, intercept
-    scale_slope: float | None  # Philips'
-    acquired_s: float | None  # since midnight
-    created_s: float | None  # since midnight
-    private_s: float | None  # since the start of the series
-    trigger_ms: float | None
-    heart_phases: float | None
-    temporal_position: float | None
-    acquisition_number: float | None
-    instance_number: float | None
-    index: int | None = None  # in a multi-frame file, from 0
-    tile: tuple[int, int] | None = None  # the row and column of its first pixel in a mosaic
-    placed: bool = True  # false if the geometry is a stand-in
 
 
 def read_frames(path: Path) -> list[Frame]:
@@ -152,7 +57,7 @@ def read_frames(path: Path) -> list[Frame]:
             raise Unwanted("not a kind of file that is read")
         file.seek(0)
         try:
-            header = Header(read_dicom(file, specific_tags=_WANTED, defer_size=1024))
+            header = Header(read_dicom(file, specific_tags=WANTED, defer_size=1024))
             _check_kind(header)
             return _frames(header, path)
         except Unwanted:
@@ -171,7 +76,7 @@ def _names_its_class(file: BinaryIO) -> bool:
 
 def _check_kind(header: Header) -> None:
     dataset = header.dataset
-    if _TAG["PixelData"] not in dataset:
+    if TAG["PixelData"] not in dataset:
         kind = UID(
             dataset.file_meta.get("MediaStorageSOPClassUID") or header.text("SOPClassUID"), IGNORE
         )
@@ -180,7 +85,7 @@ def _check_kind(header: Header) -> None:
         raise Unwanted("DICOM without an image, such as a report or DICOMDIR")
     if (
         header.text("Modality") not in ("MR", "")
-        or header.raw(int(_TAG["SamplesPerPixel"])).strip(b"\0") > b"\1"
+        or header.raw(int(TAG["SamplesPerPixel"])).strip(b"\0") > b"\1"
     ):
         raise Unwanted("not a greyscale MR image")
     if header.text("SoftwareVersions").startswith(own_exports.SIGNATURE):
@@ -192,7 +97,7 @@ def _frames(header: Header, path: Path) -> list[Frame]:
     if not 0 < count <= MOST_FRAMES:
         raise Damaged(f"a DICOM file that claims {count:,} frames")
     stamped = stamp(path)
-    fault = _pixel_fault(header, count, path, stamped[0])
+    fault = pixel_fault(header, count, path, stamped[0])
     described = "PerFrameFunctionalGroupsSequence" in header.dataset
     if count > MAX_FRAMES and not described:  # with no positions, they are all of one slice
         fault = fault or f"has {count:,} frames in a slice, past the limit of {MAX_FRAMES:,}"
@@ -251,7 +156,7 @@ def _frame(
     return Frame(
         path=path,
         stamp=stamped,
-        fault=fault or _rescale_fault(header),
+        fault=fault or rescale_fault(header),
         uid=text("SOPInstanceUID") + ("" if index is None else f"#{index + 1}"),
         study=_digest(*patient, text("StudyInstanceUID")),
         patient=_digest(*patient),
@@ -312,50 +217,3 @@ _digest = lru_cache(64)(digest)
 def _seconds(text: str) -> float | None:
     match = TIME_OF_DAY.match(text)
     return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3]) if match else None
-
-
-def _pixel_fault(header: Header, count: int, path: Path, size: int) -> str:
-    dataset = header.dataset
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if not _can_decode(syntax):
-        return f"is stored as {syntax.name}, which cannot be decoded: export it uncompressed"
-    if syntax.is_compressed or syntax.is_deflated:
-        return ""
-    pixels = dataset.get_item(_TAG["PixelData"], keep_deferred=True)
-    assert isinstance(pixels, pydicom.dataelem.RawDataElement)
-    needed = count * math.prod(map(header.unsigned, ("Rows", "Columns", "BitsAllocated"))) // 8
-    held = min(pixels.length, size - pixels.value_tell)
-    if held < needed:
-        return f"is cut short, with {held:,} of {needed:,} pixel bytes: copy it again or remove it"
-    if held > needed + 1 and not _is_padding(
-        path, pixels.value_tell + needed, held - needed, dataset
-    ):
-        return f"has {held:,} pixel bytes where its header describes {needed:,}: export it again"
-    return ""
-
-
-def _is_padding(path: Path, start: int, length: int, dataset: pydicom.Dataset) -> bool:
-    """More than a row of varied bytes, or a whole frame, means that the header's size is wrong."""
-    size = dataset.BitsAllocated // 8
-    if length >= dataset.Rows * dataset.Columns * size:
-        return False
-    with path.open("rb") as file:
-        file.seek(start)
-        return (
-            length < min(dataset.Rows, dataset.Columns) * size or len(set(file.read(length))) == 1
-        )
-
-
-def _rescale_fault(header: Header) -> str:
-    for name in ("RescaleSlope", "RescaleIntercept"):
-        if header.text(name) and header.number(name) is None:
-            return f"has a {name} that is not a number: export it again"
-    return ""
-
-
-@cache
-def _can_decode(syntax: UID) -> bool:
-    try:
-        return get_decoder(syntax).is_available
-    except NotImplementedError:
-        return False

@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from distalign.errors import DataError
-from distalign.formats.mr.dicom.clock import LONGEST_SCAN_S, across_midnight, resolution_s
-from distalign.formats.mr.dicom.headers import Frame
+from distalign.formats.mr.dicom.clock import LONGEST_SCAN_S
+from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.pixels import stored_pixels
+from distalign.formats.mr.dicom.readings import across_midnight, resolution_s
 from distalign.formats.mr.dicom.selection import grouped
 
 

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from distalign.formats.mr.dicom.headers import KINDS, Frame
+from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.selection import grouped, place_of
+from distalign.formats.mr.dicom.tags import KINDS
 
 _NAMES = list(KINDS)
 # A scanner may adjust these a little as it goes, for instance to limit heating.

@@ -11,8 +11,8 @@ from itertools import compress
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from distalign.formats.mr.dicom.clock import across_midnight
-from distalign.formats.mr.dicom.headers import Frame
+from distalign.formats.mr.dicom.frame import Frame
+from distalign.formats.mr.dicom.readings import across_midnight
 from distalign.formats.mr.dicom.selection import grouped, protocol_of
 
 _OFTENER = 1.8  # than the slices beside it, which is how often it is taken among its own kind
@@ -58,7 +58,7 @@ def _view(frame: Frame) -> tuple[Hashable, Hashable]:
 
 
 def _series(frame: Frame) -> Hashable:
-    return frame.series, frame.series_number
+    return frame.series_key
 
 
 def _sittings(frames: list[Frame]) -> Iterator[tuple[list[Frame], np.ndarray, np.ndarray]]:

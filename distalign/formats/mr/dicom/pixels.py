@@ -17,7 +17,7 @@ from pydicom.pixels.utils import get_expected_length
 from distalign.data.stack import Block
 from distalign.errors import DataError
 from distalign.formats.exhaustion import raise_if_out_of_memory
-from distalign.formats.mr.dicom.headers import Frame
+from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble, read_dicom
 from distalign.formats.mr.dicom.selection import grouped
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from distalign.formats.found import LeftOut
-from distalign.formats.mr.dicom.headers import Frame
+from distalign.formats.mr.dicom.frame import Frame
 
 T = TypeVar("T")
 SAME_ECHO_MS, LONGEST_ECHO_S = 0.2, 0.1
