@@ -8,7 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import count
@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 import cloudpickle
 import dask.local
 import dask.system
-import dask.threaded
 
 from distalign import __version__
 from distalign.engine.graph import Graph, Key
+from distalign.engine.ranked_pool import RankedPool
 from distalign.engine.sealed import call_sealed
 from distalign.errors import RunError, UsageError
 
@@ -79,11 +79,11 @@ def _counting(graph: Graph, progressed: Progressed) -> list[tuple[Any, ...]]:
 
 
 class Threads:
-    """Dask's threaded scheduler, with one pool for all subjects."""
+    """Dask's local scheduler, with one pool for all subjects."""
 
     def __init__(self) -> None:
         self._count = local_threads()
-        self._pool = ThreadPoolExecutor(self._count, "distalign")
+        self._pool = RankedPool(self._count)
         self._closed = False
 
     def threads(self) -> int:
@@ -94,7 +94,9 @@ class Threads:
 
     def compute(self, graph: Graph, progressed: Progressed) -> Any:
         callbacks = _counting(graph, progressed)
-        return dask.threaded.get(graph.tasks, graph.last, pool=self._pool, callbacks=callbacks)
+        ahead = 2 * self._count  # so that a thread which comes free finds one of its tasks waiting
+        submit = self._pool.submitter()
+        return dask.local.get_async(submit, ahead, graph.tasks, graph.last, callbacks=callbacks)
 
     def call(self, function: Callable[[Progressed], Any], progressed: Progressed) -> Any:
         def unless_closed(share: float) -> None:
@@ -102,7 +104,7 @@ class Threads:
                 raise CancelledError
             progressed(share)
 
-        return self._pool.submit(function, unless_closed).result()
+        return self._pool.submitter()(function, unless_closed).result()
 
     def close(self) -> None:
         self._closed = True

@@ -36,9 +36,7 @@ def cut_view(result: xr.Dataset) -> CutView:
     down, across = plane["down"], plane["across"]
     if across == 0:
         pair = pair.swapaxes(2, 3)
-    pair = np.flip(
-        pair, [2 + k for k, axis in enumerate((down, across)) if space["reversed"][axis]]
-    )
+    pair = np.flip(pair, tuple(2 + np.flatnonzero(np.take(space["reversed"], [down, across]))))
     height, width = (space["shape"][axis] * space["spacing"][axis] for axis in (down, across))
     return CutView(
         pair[0], pair[1], (height, width), (*space["ends"][down], *space["ends"][across])
