@@ -61,8 +61,11 @@ def metadata_of(variable: xr.Variable, chunks: Sequence[int]) -> Metadata:
 def encoded(
     array: Metadata, corner: Sequence[int], values: np.ndarray
 ) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each chunk of a region that starts at `corner`, where one does."""
+    """The name and content of each chunk of a region, whose first index is `corner`."""
     shape = chunk_shape(array)
+    for start, length, step, end in zip(corner, values.shape, shape, array["shape"], strict=True):
+        if start % step or (length % step and start + length != end):
+            raise ValueError("a region must be made of whole chunks, or it would blank their rest")
     for offset in product(*map(range, [0] * values.ndim, values.shape, shape)):
         part = values[tuple(slice(a, a + n) for a, n in zip(offset, shape, strict=True))]
         if list(part.shape) != shape:  # at the array's end, a chunk is stored whole too

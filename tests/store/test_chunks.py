@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 import xarray as xr
 import zarr
 from hypothesis import given
@@ -28,6 +29,13 @@ def test_zarr_reads_any_array_in_any_chunks(data, dtype, shape):
     store = MemoryStore({key: cpu.Buffer.from_bytes(one) for key, one in files.items()})
     read = zarr.open_array(store, mode="r")[...]
     np.testing.assert_equal(read.tolist(), values.tolist())
+
+
+@pytest.mark.parametrize(("start", "length"), [(1, 4), (0, 3), (4, 5)])
+def test_a_region_that_cuts_a_chunk_is_refused(start, length):
+    array = metadata_of(xr.Variable("a", np.zeros(10)), [4])
+    with pytest.raises(ValueError, match="whole chunks"):
+        list(encoded(array, [start], np.zeros(length)))
 
 
 def test_an_empty_or_zeroed_chunk_is_not_intact():
