@@ -87,7 +87,7 @@ def test_every_state_is_shown_and_the_rest_is_done(run, stacked, monkeypatch, pa
     page.goto(Path("r.html").resolve().as_uri())
     verdicts = page.locator("#list .verdict").all_text_contents()
     assert verdicts[:3] == ["error", "out of date", "not yet reached"]
-    assert "1 out of date, 1 not yet reached" in page.locator("#tally").inner_text()
+    assert "1 not yet reached, 1 out of date" in page.locator("#tally").inner_text()
     with pytest.warns(UserWarning, match="error") as caught:
         distalign.export(xr.open_datatree("r.zarr", consolidated=False), "python")
     assert sorted(str(one.message)[0] for one in caught) == ["a", "d", "e"]
