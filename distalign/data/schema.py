@@ -67,15 +67,12 @@ class Schema:
         return dict(json.loads(json.dumps({**own, "kind": self.kind, **mark}, allow_nan=False)))
 
 
-def index_coordinate(dim: str, length: int) -> xr.Variable:
-    return xr.Variable(dim, np.arange(length), {"long_name": f"{dim} number", "units": "1"})
-
-
 def _coordinates(result: xr.Dataset) -> dict[str, xr.Variable]:
     """Numbers from 0, which a selection keeps; and for each axis in space, positions in mm."""
     coordinates = {}
     for dim in (dim for dim in _NUMBERED if dim in result.sizes):
-        coordinates[dim] = index_coordinate(dim, result.sizes[dim])
+        described = {"long_name": f"{dim} number", "units": "1"}
+        coordinates[dim] = xr.Variable(dim, np.arange(result.sizes[dim]), described)
         if dim in _AFFINE_COLUMNS and "affine" in result.attrs:
             affine = np.array(result.attrs["affine"])[:3]
             step = affine[:, _AFFINE_COLUMNS[dim]]

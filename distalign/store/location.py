@@ -35,7 +35,6 @@ _REQUESTS_AT_ONCE = 16
 T = TypeVar("T")
 
 METADATA = "zarr.json"
-_OUR_START = b'{\n "zarr_format": 3,\n "node_type": "group",\n "attributes": {'
 PARTIAL = r"[0-9a-f]{32}\.partial"  # the suffix of a file that a killed process was writing
 
 
@@ -265,6 +264,9 @@ class Location:
 def _group_metadata(attributes: dict[str, Any]) -> bytes:
     metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
     return json.dumps(metadata, indent=1).encode()
+
+
+_OUR_START = _group_metadata({}).removesuffix(b"}\n}")  # all that comes before the attributes
 
 
 def _walk(folder: str, prefix: str = "") -> Iterator[str]:
