@@ -112,7 +112,7 @@ def test_the_client_or_the_scheduler_killed_at_20_random_moments(calm, cli, tmp_
 
     for _ in range(8):
         kill([])
-    for clients in (6, 4):
+    for clients in (5, 3, 0, 0):
         with scheduler_process(tmp_path) as (scheduler, file):
             for victim in [None] * clients + [scheduler]:
                 kill(["--scheduler-file", file], victim)

@@ -57,6 +57,6 @@ def test_no_task_needs_more_than_a_slice(subject, write_cohort, tmp_path, monkey
     try:
         with dask.config.set(num_workers=2), warnings.catch_warnings(action="ignore"):
             stack(cohort, tmp_path / "results.zarr")
-        assert tracemalloc.get_traced_memory()[1] < large["image"].nbytes / 2.5
+        assert tracemalloc.get_traced_memory()[1] < large["image"].nbytes / 3
     finally:
         tracemalloc.stop()
