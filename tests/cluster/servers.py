@@ -3,8 +3,6 @@
 import json
 import os
 import re
-import subprocess
-import sys
 import time
 from contextlib import suppress
 from urllib.error import HTTPError
@@ -14,12 +12,14 @@ from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 import psutil
 import pytest
 
+from tests.forking import forked_module
+
 
 def until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(0.05)
     return value
 
 
@@ -31,15 +31,10 @@ class Server:
     def __init__(self, log, arguments, environment):
         self.log, self.context = log, None
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("DISTALIGN_")}
-        with log.open("w") as output:
-            self.process = psutil.Popen(
-                [sys.executable, "-m", *map(str, arguments)],
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                env=inherited | environment,
-            )
+        self._forked = forked_module(log, *arguments, environment=inherited | environment)
+        self.process = psutil.Process(self._forked.pid)
         pattern = r"Jobs page: ((\S+)/jobs\?token=(\S+))\n"
-        until(lambda: re.search(pattern, log.read_text()) or self.process.poll() is not None)
+        until(lambda: re.search(pattern, log.read_text()) or not self._forked.is_alive())
         found = re.search(pattern, log.read_text())
         assert found, log.read_text()
         self.link, self.base, token = found.groups()
@@ -68,7 +63,7 @@ class Server:
         return until(lambda: (now := self.get(job["id"]))["ended"] and now, seconds)
 
     def stop(self):
-        if self.process.poll() is None:
+        if self._forked.is_alive():
             children = self.process.children(recursive=True)
             self.process.terminate()
             for process in psutil.wait_procs([self.process, *children], 20)[1]:

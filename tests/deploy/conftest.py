@@ -1,7 +1,9 @@
 import pytest
 import xarray as xr
 
+import distalign
 from tests.deploy.services import S3Server, slurm_node
+from tests.scans import tiny
 
 
 @pytest.fixture(scope="session")
@@ -29,13 +31,16 @@ def slurm(tmp_path_factory):
         yield environment
 
 
-@pytest.fixture
-def cohort(subject, write_cohort):
-    return write_cohort({"a": subject, "b": subject.isel(frame=slice(20))})
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """One small subject, as a user wrote it. On S3 each of a result's files is several requests."""
+    store = tmp_path_factory.mktemp("cohort") / "cohort.zarr"
+    tiny().to_zarr(store, group="a", consolidated=False)
+    return store
 
 
-@pytest.fixture
-def assert_as_local(cli, cohort, tmp_path):
+@pytest.fixture(scope="session")
+def assert_as_local(cohort):
     """Checks a results store against a run of the cohort on this machine's disk."""
 
     def opened(store):
@@ -44,5 +49,6 @@ def assert_as_local(cli, cohort, tmp_path):
             del child.attrs["input"]  # says where the cohort was
         return tree
 
-    assert cli("stack", cohort, "-o", tmp_path / "local.zarr")[0] == 0
-    return lambda store: xr.testing.assert_identical(opened(store), opened(tmp_path / "local.zarr"))
+    distalign.stack(cohort, cohort.with_name("local.zarr"))
+    expected = opened(cohort.with_name("local.zarr"))
+    return lambda store: xr.testing.assert_identical(opened(store), expected)

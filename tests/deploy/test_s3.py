@@ -10,16 +10,15 @@ import cloudpickle
 import fsspec
 import nibabel as nib
 import pytest
-import xarray as xr
 
-from distalign.cluster.connect import local_cluster
+from distalign.cluster.connect import joined
 from distalign.errors import RunError, UsageError
 from distalign.store.location import Location, OutOfReach
 from distalign.store.reading import open_group
 from distalign.store.writing import SubjectWriter
 from tests.cluster.jobs_page import ends_as, opened_report, submitted
 from tests.deploy.services import LOOPBACK, wait_until
-from tests.scans import graph_of
+from tests.scans import contents, graph_of, tiny
 from tests.viewing import drawn
 
 
@@ -31,37 +30,33 @@ def folder(s3, cohort, tmp_path):
     return url
 
 
-def test_s3_to_s3_on_a_cluster_gives_the_local_result(cli, s3, folder, assert_as_local):
-    command = ("stack", f"{folder}/cohort.zarr", "-o", f"{folder}/results.zarr")
-    with local_cluster(2) as client:
-        status, *said = cli(*command, "--scheduler", client.scheduler.address)
-        logs = str([said, client.get_scheduler_logs(), client.get_worker_logs()])
-    assert status == 0, said
-    assert_as_local(f"{folder}/results.zarr")
-    assert b"<html" in s3.files.cat_file(f"{folder}/results.html")
-    stored = s3.files.cat(s3.files.find(folder))
-    for content in (logs.encode(), *stored.values()):
-        assert s3.key.encode() not in content
-        assert s3.secret.encode() not in content
+@pytest.fixture
+def second_subject(s3, folder, write_cohort):
+    s3.files.put(f"{write_cohort({'b': tiny(2)})}/b", f"{folder}/cohort.zarr/b", recursive=True)
 
 
-def test_a_job_is_browsed_for_and_run_under_a_root_on_s3(
+def test_a_job_from_s3_to_s3_gives_the_local_result_and_leaks_no_key(
     s3, folder, start_cluster, page, tmp_path, assert_as_local
 ):
-    server = start_cluster(folder, tmp_path / "jobs", "--workers", 1)
+    server = start_cluster(folder, tmp_path / "jobs", "--workers", 2)
     page.goto(server.link)
     page.click("[name=input]")
     page.get_by_role("option", name="cohort.zarr Zarr store").click()
     submitted(page)
     ends_as(page, "done")
     assert_as_local(f"{folder}/cohort-results.zarr")
-    report = opened_report(page)
-    report.locator("#table").get_by_role("link", name="a", exact=True).click()
-    drawn(report)
+    drawn(opened_report(page))
     with page.expect_download() as download:
         page.get_by_role("link", name="Download table").click()
     assert download.value.suggested_filename == "cohort-results.csv"
+
+    with joined(server.addresses[0]) as client:
+        logs = str([client.get_scheduler_logs(), client.get_worker_logs()]).encode()
     server.stop()
+    records, stored = contents(tmp_path / "jobs"), s3.files.cat(s3.files.find(folder))
+    for content in (logs, server.log.read_bytes(), *records.values(), *stored.values()):
+        assert s3.key.encode() not in content
+        assert s3.secret.encode() not in content
 
 
 def test_graphs_hold_no_credentials(s3, folder):
@@ -71,6 +66,7 @@ def test_graphs_hold_no_credentials(s3, folder):
     assert s3.secret.encode() not in sent
 
 
+@pytest.mark.usefixtures("second_subject")
 def test_a_lost_chunk_names_its_subject(cli, s3, folder):
     ours = f"{folder}/imported.zarr"
     assert cli("import", f"{folder}/cohort.zarr", "-o", ours)[0] == 0
@@ -84,26 +80,24 @@ def test_a_lost_chunk_names_its_subject(cli, s3, folder):
     assert (results / "b").attributes() is None
 
 
-@pytest.mark.parametrize("step", ["draft", "copy"])
+@pytest.mark.usefixtures("second_subject")
 def test_a_replacement_that_is_cut_off_leaves_a_whole_subject(
-    cli, s3, folder, tmp_path, monkeypatch, step
+    cli, s3, folder, tmp_path, monkeypatch
 ):
     store = f"{folder}/results.zarr"
     command = ("stack", f"{folder}/cohort.zarr", "-o", store, "--subjects", "a", "--bins")
     assert cli(*command, 3)[0] == 0
     s3.files.pipe_file(f"{store}/a/notes.txt", b"mine")
-    with monkeypatch.context() as patch:
-        where = {"draft": (SubjectWriter, "finish"), "copy": (Location, "copy_to")}[step]
-        patch.setattr(*where, Mock(side_effect=RunError("cut off")))
-        assert cli(*command, 4)[0] == 1
-    assert cli("export", store, "-o", tmp_path / "out")[0] == 0
-    volumes = nib.load(tmp_path / "out/a/volumes.nii.gz").shape[3]
-    assert volumes == {"draft": 3, "copy": 4}[step]
+    for step, volumes in (((SubjectWriter, "finish"), 3), ((Location, "copy_to"), 4)):
+        with monkeypatch.context() as patch:
+            patch.setattr(*step, Mock(side_effect=RunError("cut off")))
+            assert cli(*command, 4)[0] == 1
+        assert cli("export", store, "-o", tmp_path / "out")[0] == 0
+        assert nib.load(tmp_path / "out/a/volumes.nii.gz").shape[3] == volumes
 
     assert cli(*command[:4], "--bins", 3)[0] == 0  # which finishes the replacement, and keeps it
-    tree = xr.open_datatree(store, engine="zarr", consolidated=False, group="b")
-    assert open_group(Location.of(store) / "a").load().sizes["volume"] == volumes
-    assert tree.sizes["volume"] == 3
+    assert open_group(Location.of(store) / "a").load().sizes["volume"] == 4
+    assert open_group(Location.of(store) / "b").sizes["volume"] == 3
     assert s3.files.cat_file(f"{store}/a/notes.txt") == b"mine"
     assert not (Location.of(store) / ".distalign").files()
 

@@ -2,19 +2,22 @@ import os
 import re
 import subprocess
 import sys
-import time
 
 import pytest
 
-# No subject can be finished until the first job's minute has passed.
+# No subject can be finished until the first job's workers have retired.
 HELD_UP = """
-import time
+import os, time
+import distalign.verbs.stack.plan  # before the worker's short life begins
 from distalign.store.writing import SubjectWriter
+from distributed import get_worker
 
 finish = SubjectWriter.__dict__.get("unhindered", SubjectWriter.finish)  # Dask loads this twice
 
 def held_up(*given):
-    time.sleep(max({until} - time.time(), 0))
+    worker = get_worker()
+    while os.environ["SLURM_JOB_ID"] == "1" and worker.status.name not in ("closing", "closed"):
+        time.sleep(0.1)
     finish(*given)
 
 SubjectWriter.finish, SubjectWriter.unhindered = held_up, finish
@@ -28,8 +31,8 @@ def test_a_run_outlives_its_workers_and_gives_the_local_result(
     pytest.importorskip("dask_jobqueue", reason="needs the slurm extra")
     recipe, output = pytestconfig.rootpath / "deploy/slurm.py", tmp_path / "slurm.zarr"
     # One job at a time, of two workers, which Dask alone would never replace.
-    options = ["--host=127.0.0.1", "--jobs=1", "--cores=2", "--memory=4GiB", "--walltime=1"]
-    (tmp_path / "held_up.py").write_text(HELD_UP.format(until=time.time() + 65))
+    options = ["--host=127.0.0.1", "--jobs=1", "--cores=2", "--memory=4GiB", "--walltime=0:18"]
+    (tmp_path / "held_up.py").write_text(HELD_UP)
     preload = {"DASK_DISTRIBUTED__WORKER__PRELOAD": str([str(tmp_path / "held_up.py")])}
     subprocess.run(
         [sys.executable, recipe, cohort, output, *options],

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -28,6 +27,9 @@ from distalign.store.location import Location
 from distalign.store.reading import open_group
 from distalign.store.writing import SubjectWriter
 from distalign.verbs.stack.schema import RESULTS
+from tests.cluster.servers import until
+from tests.forking import forked_module, forked_workers
+from tests.scans import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:Object at .* is not recognized")
 
@@ -39,10 +41,10 @@ def opened(store):
 
 
 @pytest.fixture(scope="module")
-def calm(phantom, tmp_path_factory):
+def calm(tmp_path_factory):
     """A cohort, and its undisturbed results."""
     folder = tmp_path_factory.mktemp("calm")
-    subjects = {f"s{k}": phantom.dataset.isel(frame=slice(k, None)) for k in range(SUBJECTS)}
+    subjects = {f"s{k}": tiny(k + 1) for k in range(SUBJECTS)}
     distalign.import_scans(subjects, folder / "cohort.zarr")
     distalign.stack(folder / "cohort.zarr", folder / "results.zarr")
     return folder / "cohort.zarr", opened(folder / "results.zarr")
@@ -59,25 +61,22 @@ def whole_subjects(store, expected):
 
 
 def stacking(cohort, store, *options):
-    """The command, once it has begun on its subjects."""
-    command = [sys.executable, "-m", "distalign", "stack", cohort, "-o", store, *options]
-    process = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    )
-    assert process.stderr.readline().startswith("stacking")
+    """The command, once it has begun on its subjects. It prints to a .log beside `store`."""
+    log = store.with_suffix(".log")
+    process = forked_module(log, "distalign", "stack", cohort, "-o", store, *options)
+    assert until(log.read_text).startswith("stacking")
     return process
 
 
 @contextmanager
 def scheduler_process(folder):
     """A scheduler and a worker, on loopback, that can be killed."""
-    file, dask = folder / "scheduler.json", [sys.executable, "-m", "distributed.cli.dask_"]
+    file = folder / "scheduler.json"
     file.unlink(missing_ok=True)
     common = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
     processes = [
-        subprocess.Popen(
-            [*dask[:2], dask[2] + role, *common, "--scheduler-file", file, *more],
-            stderr=subprocess.DEVNULL,
+        forked_module(
+            folder / f"{role}.log", "dask", role, *common, "--scheduler-file", file, *more
         )
         for role, more in (
             ("scheduler", ["--port", "0"]),
@@ -91,7 +90,7 @@ def scheduler_process(folder):
     finally:
         for process in processes:
             process.kill()
-            process.wait()
+            process.join()
 
 
 def test_the_client_or_the_scheduler_killed_at_20_random_moments(calm, cli, tmp_path):
@@ -103,7 +102,9 @@ def test_the_client_or_the_scheduler_killed_at_20_random_moments(calm, cli, tmp_
         process = stacking(cohort, store, *options)
         time.sleep(next(moments))
         (victim or process).kill()
-        complaints = process.communicate(timeout=60)[1]
+        process.join(60)
+        assert not process.is_alive()
+        complaints = store.with_suffix(".log").read_text()
         assert "Traceback" not in complaints, complaints
         if whole_subjects(store, expected) < SUBJECTS:
             cut_short += 1
@@ -141,7 +142,7 @@ def _nap():
 
 def test_workers_that_die(calm, tmp_path):
     (cohort, expected), store = calm, tmp_path / "results.zarr"
-    with local_cluster(2) as client:
+    with forked_workers(), local_cluster(2) as client:
         victims = list(client.run(os.getpid).values())
 
         def writing():
@@ -187,7 +188,7 @@ def test_a_worker_with_other_versions_is_caught(calm, cli, tmp_path):
         real = versions.get_package_info
         versions.get_package_info = lambda names: real(names) | {"distalign": "0.0.9"}
 
-    with local_cluster(1) as client:
+    with forked_workers(), local_cluster(1) as client:
         command = ("stack", calm[0], "-o", tmp_path / "r.zarr")
         # First as a worker that joins late, and then as one that is there at the start.
         for change, expected in ((run_other_code, 1), (admit_it, 2)):
@@ -199,11 +200,11 @@ def test_a_worker_with_other_versions_is_caught(calm, cli, tmp_path):
 
 def test_a_disk_that_fills_and_is_freed(calm, cli, tmp_path):
     cohort, expected = calm
-    mount = ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", tmp_path]
+    mount = ["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", tmp_path]
     if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
         pytest.skip("needs the right to mount a small file system")
     try:
-        (tmp_path / "filler").write_bytes(bytes(20 * 2**20))
+        (tmp_path / "filler").write_bytes(bytes(4 * 2**20 - 700_000))
         status, _, err = cli("stack", cohort, "-o", tmp_path / "results.zarr")
         assert (status, "the disk is full" in err) == (1, True)
         assert whole_subjects(tmp_path / "results.zarr", expected) < SUBJECTS
@@ -217,11 +218,11 @@ def test_a_disk_that_fills_and_is_freed(calm, cli, tmp_path):
 def test_a_second_run_is_turned_away_while_the_first_lives(calm, cli, tmp_path):
     (cohort, expected), store = calm, tmp_path / "results.zarr"
     first = stacking(cohort, store)
-    first.send_signal(signal.SIGSTOP)
+    os.kill(first.pid, signal.SIGSTOP)
     status, _, err = cli("stack", cohort, "-o", store, "--method", "rank", "--overwrite")
-    first.send_signal(signal.SIGCONT)
-    first.communicate()
-    assert (status, "another run is writing" in err, first.returncode) == (2, True, 0)
+    os.kill(first.pid, signal.SIGCONT)
+    first.join()
+    assert (status, "another run is writing" in err, first.exitcode) == (2, True, 0)
     xr.testing.assert_identical(opened(store), expected)
 
 
@@ -280,5 +281,5 @@ def test_a_dry_run_shows_the_needs_and_writes_nothing(calm, cli, tmp_path):
     status, out, err = cli("stack", calm[0], "-o", tmp_path / "results.zarr", "--dry-run")
     assert (status, out.count("of memory for each thread")) == (0, SUBJECTS)
     written = sum(one["volumes"].nbytes for one in calm[1].children.values())
-    assert f"up to {written / 2**20:.2f} MiB of disk" in err
+    assert f"up to {written / 2**10:.2f} kiB of disk" in err
     assert not list(tmp_path.iterdir())
