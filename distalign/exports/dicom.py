@@ -14,7 +14,7 @@ from pydicom.uid import MRImageStorage
 from distalign import __version__
 from distalign.data.geometry import spacing
 from distalign.errors import DataError
-from distalign.exports.dicom_encoding import Encoded, decimal, encode, write_instance
+from distalign.exports.dicom_encoding import LONG_STRING, Encoded, decimal, encode, write_instance
 from distalign.exports.dicom_study import Study, is_legal
 from distalign.exports.picture import Label, Picture
 from distalign.formats.own_exports import SIGNATURE
@@ -36,19 +36,17 @@ def write_dicom(
     storage, now = storage or Storage.of(picture), datetime.now()
     shared = encode(_common(picture, now) | dict(study.fields) | storage.fields())
     places = [_place(picture.affine, number) for number in range(picture.shape[-3])]
+    origin = "" if study.source_class else "; anonymous, exported without the original files"
     for count, one in enumerate(picture.split()):
-        origin = "" if study.source_class else "; anonymous, exported without the original files"
-        series = shared | encode(
-            {
-                "SeriesInstanceUID": study.uid(one.name),
-                "SeriesNumber": study.first_series + first + count,
-                "SeriesDescription": str(one.label)[:64],
-                "DerivationDescription": f"distalign {one.label}{origin}",
-                **(
-                    _in_sequence(count, len(picture.items), one.label, now) if picture.items else {}
-                ),
-            }
-        )
+        fields = {
+            "SeriesInstanceUID": study.uid(one.name),
+            "SeriesNumber": study.first_series + first + count,
+            "SeriesDescription": str(one.label)[:LONG_STRING],
+            "DerivationDescription": f"distalign {one.label}{origin}",
+        }
+        if picture.items:
+            fields |= _in_sequence(count, len(picture.items), one.label, now)
+        series = shared | encode(fields)
         (folder / one.name).mkdir(parents=True)
         (volume,) = one.volumes()
         for number, pixels in enumerate(storage.stored(volume)):

@@ -23,6 +23,7 @@ from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage
 
 Encoded = dict[int, bytes]  # by tag
 
+LONG_STRING = 64  # the characters that a field of type LO can hold
 _PREAMBLE = bytes(128) + b"DICM"
 
 
@@ -92,7 +93,7 @@ def write_instance(
     """Write one file. Any pixels are 16-bit and little-endian."""
     meta = _of_class(sop_class) | encode({"MediaStorageSOPInstanceUID": uid})
     own = {"FileMetaInformationGroupLength": sum(map(len, meta.values())), "SOPInstanceUID": uid}
-    every = (
-        meta | fields | encode(own | ({} if pixels is None else {"PixelData": pixels.tobytes()}))
-    )
+    if pixels is not None:
+        own["PixelData"] = pixels.tobytes()
+    every = meta | fields | encode(own)
     path.write_bytes(b"".join([_PREAMBLE, *(every[tag] for tag in sorted(every))]))

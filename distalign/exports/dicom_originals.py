@@ -14,8 +14,8 @@ from pydicom.tag import Tag
 from distalign.data.digests import concealed_uid, digest
 from distalign.errors import DataError, UsageError
 from distalign.exports.dicom_study import INHERITED, Study, is_legal
+from distalign.formats.dicom_file import field_text, is_dicom
 from distalign.formats.files import walk
-from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble, may_be_bare
 
 # Not the frame of reference: some anonymisers give every file its own.
 _IDENTITY = ("PatientID", "PatientName", "PatientBirthDate", "StudyInstanceUID")
@@ -49,9 +49,9 @@ class Originals:
             fields = _read(path, _INDEXED)
         except Exception:  # not DICOM, or damaged: a subject that needs it finds it absent
             return
-        identity = digest(*(_text(fields.get(keyword, b"")) for keyword in _IDENTITY))
-        legal = is_legal(_text(fields.get("FrameOfReferenceUID", b"")))
-        uid = _text(fields.get("SOPInstanceUID", b""))
+        identity = digest(*(field_text(fields.get(keyword, b"")) for keyword in _IDENTITY))
+        legal = is_legal(field_text(fields.get("FrameOfReferenceUID", b"")))
+        uid = field_text(fields.get("SOPInstanceUID", b""))
         file = _File(str(path), uid, identity, fields.get("ImagePositionPatient", b""), legal)
         self._files.setdefault(concealed_uid(uid), []).append(file)
 
@@ -99,7 +99,7 @@ class Originals:
 def study_of(original: Path, seed: str = "") -> Study:
     """The study of an original file. Text keeps its bytes, and so its character set."""
     fields = _read(original, ("SOPClassUID", *INHERITED))
-    source_class = _text(fields.pop("SOPClassUID", b"")) or pydicom.uid.MRImageStorage
+    source_class = field_text(fields.pop("SOPClassUID", b"")) or pydicom.uid.MRImageStorage
     if "StudyInstanceUID" not in fields:
         raise DataError("its originals name no study; export it without originals")
     return Study.inherited(fields, source_class, seed)
@@ -108,7 +108,7 @@ def study_of(original: Path, seed: str = "") -> Study:
 def _check_place(file: _File, affine: np.ndarray, number: int) -> None:
     """Anonymisers reuse UIDs, and sharing a frame of reference claims the same coordinates."""
     if file.position:
-        position = np.array(_text(file.position).split("\\"), float)
+        position = np.array(field_text(file.position).split("\\"), float)
         apart = np.linalg.norm(position - (affine @ [0, 0, number, 1])[:3])
         if apart > np.linalg.norm(affine[:3, 2]) / 2:
             raise DataError(
@@ -122,9 +122,8 @@ def _read(path: Path, keywords: Collection[str]) -> dict[str, bytes]:
     tags = {keyword: Tag(keyword) for keyword in keywords}
     last = int(max(tags.values()))
     with path.open("rb") as file:
-        if not (has_preamble(start := file.read(START_BYTES)) or may_be_bare(start)):
+        if not is_dicom(file):
             raise DataError("it is not DICOM")
-        file.seek(0)
         header = read_partial(
             file, lambda tag, *_: int(tag) > last, force=True, specific_tags=[*tags.values()]
         )
@@ -133,10 +132,6 @@ def _read(path: Path, keywords: Collection[str]) -> dict[str, bytes]:
         value = getattr(header.get_item(tag), "value", None)
         if value and not isinstance(value, bytes):  # pydicom converts the character set itself
             value = (value if isinstance(value, str) else "\\".join(value)).encode()
-        if value and _text(value):
+        if value and field_text(value):
             fields[keyword] = value
     return fields
-
-
-def _text(value: bytes) -> str:
-    return value.decode("latin-1").strip(" \0")

@@ -12,6 +12,8 @@ from typing import Any
 from pydicom import config
 from pydicom.uid import UID
 
+from distalign.formats.dicom_file import field_text
+
 # DICOM wants these present, and lets them be empty.
 _MAY_BE_EMPTY = """
     PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime ReferringPhysicianName
@@ -27,7 +29,9 @@ _IF_GIVEN = """
     SliceThickness SeriesNumber
 """
 ANONYMOUS_ID = "ANON-"
-_COMPUTED_SERIES = 5_000
+_SERIES_BLOCK = 10_000  # series numbers for each original series
+_MOST_BLOCKS = 100_000  # so that a number fits in 32 bits
+_COMPUTED_SERIES = 5_000  # where computed images start in a block
 INHERITED = (_MAY_BE_EMPTY + _IF_GIVEN).split()
 # Those that are not of the images alone.
 OF_THE_STUDY = [
@@ -63,9 +67,8 @@ class Study:
     fields: Mapping[str, Any] = field(repr=False)  # a log must not show them
     first_series: int  # the number of the first series that we add
     source_class: str | None  # the SOP class of the originals; None if anonymous
-    seed: str = (
-        ""  # if given, the same picture always gets the same UIDs, so others can refer to it
-    )
+    # If given, the same picture always gets the same UIDs, so that others can refer to it.
+    seed: str = ""
 
     def uid(self, *facts: object) -> str:
         """The UID of something in this study."""
@@ -74,7 +77,7 @@ class Study:
     def text(self, keyword: str) -> str:
         """A field that holds only ASCII."""
         value = self.fields[keyword]
-        return (value.decode("latin-1") if isinstance(value, bytes) else value).strip(" \0")
+        return field_text(value) if isinstance(value, bytes) else value
 
     def of_computed_images(self, seed: str) -> Study:
         """For images whose slices are not the scanner's, beside any that are."""
@@ -104,7 +107,7 @@ class Study:
         fields = _completed(original, seed)
         number = fields.pop("SeriesNumber", b"").strip()
         # Clear of the scanner's own numbers, and of an export from another of its series.
-        first = 10_000 * (int(number) % 100_000 + 1 if number.isdigit() else 1)
+        first = _SERIES_BLOCK * (int(number) % _MOST_BLOCKS + 1 if number.isdigit() else 1)
         return cls(fields, first, source_class)
 
 

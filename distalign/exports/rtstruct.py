@@ -13,7 +13,7 @@ from contourpy import FillType, contour_generator
 from pydicom.uid import MRImageStorage, RTStructureSetStorage
 
 from distalign import __version__
-from distalign.exports.dicom_encoding import encode, write_instance
+from distalign.exports.dicom_encoding import LONG_STRING, encode, write_instance
 from distalign.exports.dicom_study import OF_THE_STUDY, Study, new_uid
 from distalign.exports.picture import Label
 from distalign.formats.own_exports import SIGNATURE
@@ -60,9 +60,9 @@ def write_structure_set(
         "SoftwareVersions": f"{SIGNATURE}{__version__}",
         "SeriesInstanceUID": new_uid(),
         "SeriesNumber": study.first_series + _SERIES,
-        "SeriesDescription": str(label)[:64],
+        "SeriesDescription": str(label)[:LONG_STRING],
         "StructureSetLabel": "distalign",
-        "StructureSetName": str(label)[:64],
+        "StructureSetName": str(label)[:LONG_STRING],
         "StructureSetDate": f"{now:%Y%m%d}",
         "StructureSetTime": f"{now:%H%M%S}",
         "ReferencedFrameOfReferenceSequence": [

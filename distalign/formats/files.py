@@ -14,6 +14,9 @@ from typing import Any
 from distalign.errors import DataError
 from distalign.formats.own_exports import is_own_folder
 
+BEST_GZIP_RATIO = 1032  # the most that DEFLATE can compress
+_SAMPLE_BYTES = 2**18
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -34,6 +37,23 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    """Size and modification time: a cheap sign that a file has changed."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def samples(path: Path) -> list[bytes]:
+    """The start, middle and end of a file: headers alone are often the same for two people."""
+    last = max(path.stat().st_size - _SAMPLE_BYTES, 0)
+    parts = []
+    with path.open("rb") as file:
+        for start in sorted({0, last // 2, last}):
+            file.seek(start)
+            parts.append(file.read(_SAMPLE_BYTES))
+    return parts
 
 
 def read_sidecar(path: Path) -> dict[str, Any]:

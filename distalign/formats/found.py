@@ -9,16 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-import numpy as np
-
 from distalign.data.origin import Origin
 from distalign.data.stack import Stack
 from distalign.data.subject import Subject
 from distalign.errors import DataError
 
 T = TypeVar("T")
-SAMPLE_BYTES = 2**18
-BEST_GZIP_RATIO = 1032
 
 
 class Packed(Generic[T]):
@@ -70,30 +66,3 @@ class Unwanted(Exception):
 
 class Damaged(Unwanted):
     """A file cannot be read. It may have been part of a scan, so it is listed by name."""
-
-
-def stamp(path: Path) -> tuple[int, int]:
-    """Size and modification time: a cheap sign that a file has changed."""
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def samples(path: Path) -> list[bytes]:
-    """The start, middle and end of a file: headers alone are often the same for two people."""
-    last = max(path.stat().st_size - SAMPLE_BYTES, 0)
-    parts = []
-    with path.open("rb") as file:
-        for start in sorted({0, last // 2, last}):
-            file.seek(start)
-            parts.append(file.read(SAMPLE_BYTES))
-    return parts
-
-
-def ascending(affine: np.ndarray, slices: int, notes: list[str]) -> tuple[np.ndarray, bool]:
-    """The affine with slices along row x column direction, and whether that reverses them."""
-    affine = affine.copy()
-    if backwards := bool(np.linalg.det(affine) < 0):
-        affine[:, 3] += (slices - 1) * affine[:, 2]
-        affine[:, 2] *= -1
-        notes.append("Slices are numbered in reverse of the file; patient positions are kept.")
-    return affine + 0.0, backwards  # no -0.0

@@ -9,8 +9,8 @@ from pathlib import Path
 from distalign.errors import UsageError
 from distalign.formats.files import walk
 from distalign.formats.found import LeftOut
-from distalign.formats.mr.itk import data_file_of
-from distalign.formats.mr.nifti import NIFTI_SUFFIXES, sidecar_of
+from distalign.formats.itk_file import data_file_of
+from distalign.formats.nifti_file import is_nifti, sidecar_of
 from distalign.formats.own_exports import REASON, RECORD, is_export
 
 BATCH = 250
@@ -49,10 +49,9 @@ def _header_of(file: Path) -> Path:
 def _batched(files: list[Path]) -> Iterator[list[Path]]:
     companions = set()
     for file in files:
-        name = file.name.lower()
-        if name.endswith(NIFTI_SUFFIXES):
+        if is_nifti(file):
             companions.add(sidecar_of(file))
-        elif name.endswith((".nhdr", ".mhd")) and file.is_file():
+        elif file.suffix.lower() in (".nhdr", ".mhd") and file.is_file():
             with suppress(OSError):  # it is reported when the header is read
                 companions |= {data_file_of(file)} - {file}
         elif _header_of(file) != file:

@@ -23,7 +23,7 @@ from pydicom.uid import RLELossless
 
 import distalign
 from distalign.errors import DataError, UsageError
-from distalign.formats.mr import nifti
+from distalign.formats import nifti_file
 from distalign.formats.mr.dicom import pixels as dicom_pixels
 from distalign.formats.mr.survey import survey
 from distalign.formats.tables import numbers as number_tables
@@ -98,8 +98,9 @@ def test_align_asks_npy_and_nifti_headers(tmp_path, shape):
     refused_by_align(padded(tmp_path / "a.nii", nifti_header(shape[::-1]), 544 + np.prod(shape)))
 
 
-@pytest.mark.parametrize("separator", [",", " ", ";"])
-@pytest.mark.parametrize("limit", ["MOST_SAMPLES", "MOST_VALUES"])
+@pytest.mark.parametrize(
+    ("limit", "separator"), [("MOST_SAMPLES", ","), *(("MOST_VALUES", mark) for mark in ", ;")]
+)
 def test_a_table_is_counted_before_it_is_held(tmp_path, monkeypatch, limit, separator):
     monkeypatch.setattr(number_tables, limit, 5000)
     table = tmp_path / "a.csv"
@@ -214,8 +215,7 @@ def test_lack_of_memory_is_not_called_damage(tmp_path, monkeypatch, error):
     nib.save(nib.Nifti1Image(np.ones((4, 4), "u1"), np.eye(4)), tmp_path / "b.nii")
     readers = [one.scan.blocks[0].load for one in survey([tmp_path]).found]
     readers += [open_image(tmp_path / "b.nii").pixels, lambda: read_samples(tmp_path / "a.nii")]
-    monkeypatch.setattr(nifti, "array_from_file", fail)
-    monkeypatch.setattr(nib.arrayproxy, "array_from_file", fail)
+    monkeypatch.setattr(nifti_file, "array_from_file", fail)
     monkeypatch.setattr(dicom_pixels, "_images", fail)
     assert len(readers) == 4
     for read in readers:
@@ -227,7 +227,7 @@ def test_lack_of_memory_is_not_called_damage(tmp_path, monkeypatch, error):
 def test_nor_is_it_when_itk_runs_out(tmp_path):
     code = (
         "import resource, sys, pathlib, SimpleITK\n"
-        "from distalign.formats.mr.itk import read_image\n"
+        "from distalign.formats.itk_file import read_image\n"
         "resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))\n"
         "read_image(pathlib.Path(sys.argv[1]))"
     )

@@ -198,6 +198,18 @@ def test_a_sweep_is_compounded_in_place(tmp_path, suffix, orientation):
     assert opened(tmp_path, spacing=2.0).fingerprint != patches.fingerprint
 
 
+def test_a_sweeps_data_file_may_be_named_at_the_end_of_a_long_header(tmp_path):
+    frames = np.random.default_rng(0).integers(1, 255, (1000, 12, 14), np.uint8)
+    lines = ["ObjectType = Image", "NDims = 3", "DimSize = 14 12 1000", "ElementType = MET_UCHAR"]
+    lines += ["BinaryData = True", "CompressedData = False"]
+    for n in range(len(frames)):
+        pose = f"1 0 0 0 0 1 0 0 0 0 1 {n} 0 0 0 1"
+        lines.append(f"Seq_Frame{n:04}_ImageToReferenceTransform = {pose}")
+    (tmp_path / "a.igs.mhd").write_text("\n".join([*lines, "ElementDataFile = a.igs.raw", ""]))
+    (tmp_path / "a.igs.raw").write_bytes(frames.tobytes())
+    assert opened(tmp_path).count == 1000
+
+
 def test_a_missing_link_is_named(tmp_path):
     write_sweep(tmp_path / "a.igs.mha", reference=False, clip='ReferenceCoordinateFrame="Table"')
     with pytest.raises(DataError, match="TableToTracker is missing"):

@@ -4,6 +4,7 @@ import pytest
 
 from distalign.errors import DataError, UsageError
 from distalign.formats.tables.samples import read_pairs, read_samples
+from tests.scans import flip_a_bit
 
 
 def written(folder, text):
@@ -57,6 +58,14 @@ def test_the_sample_is_first_in_npy_and_last_in_nifti(tmp_path):
     nib.save(nib.Nifti1Image(np.moveaxis(samples, 0, -1), np.eye(4)), tmp_path / "a.nii.gz")
     for name in ("a.npy", "a.nii.gz"):
         np.testing.assert_array_equal(read_samples(tmp_path / name), samples)
+
+
+def test_a_nifti_file_with_a_wrong_checksum_is_refused(tmp_path):
+    values = np.random.default_rng(0).integers(0, 255, (40, 40, 30), np.uint8)
+    nib.save(nib.Nifti1Image(values, np.eye(4)), path := tmp_path / "a.nii.gz")
+    flip_a_bit(path)
+    with pytest.raises(DataError, match="damaged"):
+        read_samples(path)
 
 
 def test_pickles_and_absurd_headers_are_refused(tmp_path):

@@ -48,6 +48,11 @@ def test_nrrd_with_no_space_has_the_ends_of_its_axes(tmp_path):
     only(tmp_path, times=None, affine=np.diag([2, 2, 6, 1]) + np.outer([11, 1, 0, 0], [0, 0, 0, 1]))
 
 
+def test_milliseconds_are_not_taken_for_metres(tmp_path):
+    nrrd.write(str(tmp_path / "a.nrrd"), IN_FILE, {"units": ["mm", "mm", "ms", "mm"]})
+    assert "unit of length" in str(*scans(tmp_path))
+
+
 def save(path, voxels=IN_FILE, affine=AFFINE, **sidecar):
     nib.save(nib.Nifti1Image(voxels, LPS_TO_RAS @ affine), path.with_suffix(".nii"))
     path.with_suffix(".json").write_text(json.dumps(sidecar))
@@ -56,6 +61,7 @@ def save(path, voxels=IN_FILE, affine=AFFINE, **sidecar):
 def test_a_series_on_the_fifth_axis_among_its_phases(tmp_path):
     save(tmp_path / "arterial_phase", IN_FILE[:, :, :, None], SliceThickness=5)
     save(tmp_path / "other", ImageType=["ORIGINAL", "PRIMARY", "P"])
+    save(tmp_path / "flow", ImageType=["DERIVED", "PRIMARY", "VELOCITY"])
     save(tmp_path / "scan_ph_t300")
     assert only(tmp_path, times=None).thickness_mm == 5
 

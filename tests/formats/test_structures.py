@@ -65,6 +65,22 @@ def centre_of(structure):
     return (structure.affine @ [*np.argwhere(structure.mask).mean(axis=0)[::-1], 1])[:3]
 
 
+@pytest.mark.parametrize("name", ["m.nii", "m.nii.gz", "m.mha", "m.nrrd"])
+def test_a_damaged_mask_is_refused(tmp_path, name):
+    mask = np.random.default_rng(0).random((30, 40, 40)) > 0.5
+    sitk.WriteImage(sitk.GetImageFromArray(mask.astype("u1")), path := tmp_path / name, True)
+    whole = path.read_bytes()
+    assert read_masks(path)[0].mask.sum() == mask.sum()
+    damaged = [whole[: len(whole) * 2 // 3]]
+    if name != "m.nii":  # which has no checksum
+        for at in len(whole) // 2 + 7 * np.arange(4):
+            damaged.append(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+    for content in damaged:
+        path.write_bytes(content)
+        with pytest.raises(DistalignError, match=r"cut short|cannot read"):
+            read_masks(path)
+
+
 def test_labels_keep_their_place_in_every_format(tmp_path):
     labels = np.zeros((5, 6, 7), np.int16)
     labels[1, 2, 3], labels[4, 0, 6] = 2, 5

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from distalign.formats.mr.dicom.selection import grouped
+from distalign.formats.groups import grouped
 
 
 def missing_notes(valid: np.ndarray) -> list[str]:

@@ -7,31 +7,34 @@ import math
 import re
 import warnings
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import nrrd
 import numpy as np
 
-from distalign.data.digests import digest, last_change
-from distalign.data.stack import Block, Stack, check_size
+from distalign.data.stack import Stack, check_size
 from distalign.errors import DataError
 from distalign.formats.exhaustion import raise_if_out_of_memory
-from distalign.formats.found import Found, Unwanted, ascending, stamp
-from distalign.formats.mr.itk import check_length, data_file_of, find_with_header
+from distalign.formats.found import Found, Unwanted
+from distalign.formats.itk_file import check_length
+from distalign.formats.mr.placement import LPS_ASSUMED, ascending
+from distalign.formats.mr.text_headers import (
+    NOT_REAL_4D,
+    ONE_VOLUME,
+    find_with_header,
+    untimed_stack,
+)
 
 NRRD_SUFFIXES = (".nrrd", ".nhdr")
 _TO_LPS = {"r": -1, "l": 1, "a": -1, "p": 1, "s": 1}
-_MILLIMETRES: dict[str, float] = {
-    "": 1,
-    "mm": 1,
-    "millimeter": 1,
-    "millimetre": 1,
-    "cm": 10,
-    "centimeter": 10,
+_UNITS = {
+    "|mm|millimet(er|re)s?": 1.0,
+    "cm|centimet(er|re)s?": 10.0,
+    "m|met(er|re)s?": 1000.0,
+    "um|microns?": 1e-3,
 }
-_MILLIMETRES |= {"m": 1000, "meter": 1000, "metre": 1000, "um": 1e-3, "micron": 1e-3}
 _OF_SPACE, _OF_TIME = {"domain", "space", "???", "none"}, {"time", "list", "vector"}
 _KIND_OF_IMAGE = re.compile(r"Flip|Echo|Inversion|Repetition|B-?value", re.IGNORECASE)
 
@@ -69,32 +72,21 @@ def _read_header(path: Path, key: str) -> Stack:
     except (nrrd.NRRDError, ValueError, KeyError, IndexError, StopIteration) as error:
         raise DataError("this is not a readable NRRD file") from error
     if len(size) < 4:
-        raise Unwanted("a file of one volume, where a 4D series is needed")
+        raise Unwanted(ONE_VOLUME)
     frame = _time_axis(header, len(size))
     if size[frame] == 1:
-        raise Unwanted("a file of one volume, where a 4D series is needed")
+        raise Unwanted(ONE_VOLUME)
     col, row, through = (axis for axis in range(4) if axis != frame)
     shape = (size[through], size[frame], size[row], size[col])
     check_size(shape)
     check_length(path, math.prod(size) * dtype.itemsize, header.get("encoding") == "raw")
-    notes = ["The file names no slice axis; the third is assumed."]
+    notes: list[str] = []
     affine, backwards = ascending(_affine(header, [col, row, through], notes), shape[0], notes)
-    notes.append("Times are unknown: the file does not say when each slice was acquired.")
-    thickness = (
-        header.get("thicknesses", [np.nan] * 4)[through]
-        * _millimetres(header, [col, row, through])[2]
-    )
-    return Stack(
-        shape=shape,
-        dtype=dtype,
-        affine=affine,
-        blocks=[Block(range(shape[0]), _Loader(path, (through, frame, row, col), backwards))],
-        valid=np.ones(shape[:2], bool),
-        thickness_mm=float(thickness) if thickness > 0 else None,
-        notes=tuple(notes),
-        fingerprint=digest(key, stamp(path), stamp(data_file_of(path))),
-        touched=last_change(path, data_file_of(path)),
-    )
+    load = _Loader(path, (through, frame, row, col), backwards)
+    stack = untimed_stack(path, key, shape, dtype, affine, load, notes)
+    stated = header.get("thicknesses", [np.nan] * 4)[through]
+    thickness = float(stated * _millimetres(header, [col, row, through])[2])
+    return replace(stack, thickness_mm=thickness if thickness > 0 else None)
 
 
 def _dtype(header: dict[str, Any]) -> np.dtype:
@@ -107,7 +99,7 @@ def _time_axis(header: dict[str, Any], count: int) -> int:
     """The one whose kind says so, or that has no direction in space; or else the last."""
     kinds = [kind.lower() for kind in header.get("kinds", ["???"] * count)]
     if count > 4 or len(kinds) != count or not set(kinds) <= _OF_SPACE | _OF_TIME:
-        raise DataError("it does not hold one real number for each voxel and time")
+        raise DataError(NOT_REAL_4D)
     if any(key.startswith("DWMRI_gradient") for key in header):
         raise DataError(
             "its volumes differ in b-value or direction, so they are not a series in time"
@@ -149,7 +141,7 @@ def _affine(header: dict[str, Any], axes: list[int], notes: list[str]) -> np.nda
     if letters[:3] in ("ras", "las", "lps"):
         affine[:3] *= [[_TO_LPS[letter]] for letter in letters[:3]]
     else:
-        notes.append("The file does not say how it lies in the patient; LPS is assumed.")
+        notes.append(LPS_ASSUMED)
     return affine
 
 
@@ -159,10 +151,8 @@ def _by_axis(header: dict[str, Any], axes: list[int]) -> np.ndarray:
         np.take(header.get(key, np.full(4, np.nan)), axes)
         for key in ("spacings", "axis mins", "axis maxs")
     )
-    cells = (
-        np.take(header.get("centerings") or header.get("centers", "cell " * 4).split(), axes)
-        != "node"
-    )
+    centring = header.get("centerings") or header.get("centers", "cell " * 4).split()
+    cells = np.take(centring, axes) != "node"
     steps = np.maximum(np.take(header["sizes"], axes) - 1 + cells, 1)
     spacing = np.nan_to_num(np.where(np.isnan(spacing), (high - low) / steps, spacing), nan=1)
     return np.c_[np.diag(spacing), np.nan_to_num(low + cells * spacing / 2)]
@@ -171,7 +161,9 @@ def _by_axis(header: dict[str, Any], axes: list[int]) -> np.ndarray:
 def _millimetres(header: dict[str, Any], axes: list[int]) -> np.ndarray:
     """In the unit of each direction in space."""
     units = header.get("space units") or np.take(header.get("units") or [""] * 4, axes)
-    plain = [unit.lower().removesuffix("s") for unit in units[:3]]
-    if len(plain) < 3 or not set(plain) <= _MILLIMETRES.keys():
+    sizes = [
+        mm for unit in units[:3] for form, mm in _UNITS.items() if re.fullmatch(form, unit.lower())
+    ]
+    if len(sizes) < 3:
         raise DataError("its unit of length is not known: save it in mm")
-    return np.array([_MILLIMETRES[unit] for unit in plain], float)
+    return np.array(sizes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,15 @@ from distalign.data.geometry import LPS_TO_RAS
 from distalign.data.origin import Origin
 from distalign.data.stack import Block, Stack, check_size
 from distalign.errors import DataError
-from distalign.formats.found import Found, Unwanted, ascending, samples, stamp
+from distalign.formats.files import samples, stamp
+from distalign.formats.found import Found, Unwanted
+from distalign.formats.mr.components import OTHER_COMPONENT
 from distalign.formats.mr.gaps import missing_notes
+from distalign.formats.mr.placement import IN_LINE_MM, ascending, unit_normal
 from distalign.formats.mr.scaling import on_one_scale
 
-MAGNITUDE = 0
-SAME_PLACE_MM = 0.1
+_MAGNITUDE = 0
+_SAME_ANGLE_DEGREES = 0.05
 _KINDS = {
     "diffusion_b_factor": "b-value",
     "diffusion": "diffusion direction",
@@ -79,9 +83,9 @@ def _read_header(path: Path, rec: Path, key: str) -> Stack:
         raise DataError(
             "this is not a readable PAR file of one stack of slices: export it again"
         ) from error
-    images = every[every["image_type_mr"] == MAGNITUDE]
+    images = every[every["image_type_mr"] == _MAGNITUDE]
     if not len(images):
-        raise Unwanted("a phase, real or imaginary image")
+        raise Unwanted(OTHER_COMPONENT)
     images = images[images["echo number"] == images["echo number"].min()]
     notes = ["Times are unknown: PAR files do not say when each slice was acquired."]
     if len(images) < len(every):
@@ -119,16 +123,12 @@ def _read_header(path: Path, rec: Path, key: str) -> Stack:
     rescales, scaling = on_one_scale(*scales)
     dtype = np.dtype("float32") if scaling else stored
     table = np.rec.fromarrays([frame, images["index in REC file"], *rescales.T])
+    loader = partial(_Loader, rec, stored, dtype, shape[1:])
     return Stack(
         shape=shape,
         dtype=dtype,
         affine=affine,
-        blocks=[
-            Block(
-                range(n, n + 1), _Loader(rec, stored, dtype, shape[1:], table[number == n].tolist())
-            )
-            for n in range(slices)
-        ],
+        blocks=[Block(range(n, n + 1), loader(table[number == n].tolist())) for n in range(slices)],
         valid=valid,
         thickness_mm=abs(float(images["slice thickness"][0])) or None,
         notes=(*notes, *scaling),
@@ -152,13 +152,13 @@ def _placed(
 
     def fits(affine: np.ndarray) -> bool:
         off = affine[:3, 3] + np.outer(numbers, affine[:3, 2]) - corners
-        return bool(np.linalg.norm(off, axis=1).max() <= 2 * SAME_PLACE_MM)
+        return bool(np.linalg.norm(off, axis=1).max() <= IN_LINE_MM)
 
-    own, normal = nominal.copy(), np.cross(nominal[:3, 0], nominal[:3, 1])
+    own = nominal.copy()
     first, last = corners[numbers.argmin()], corners[numbers.argmax()]
-    alone = normal / np.linalg.norm(normal) * images["slice thickness"][0]
+    alone = unit_normal(nominal) * images["slice thickness"][0]
     own[:3, 2:] = np.c_[(last - first) / (slices - 1) if slices > 1 else alone, first]
-    parallel = np.ptp(images["image angulation"], axis=0).max() <= 0.05
+    parallel = np.ptp(images["image angulation"], axis=0).max() <= _SAME_ANGLE_DEGREES
     for affine in (nominal, own):  # the first has more digits
         if parallel and fits(affine) and abs(np.linalg.det(affine)) > 1e-9:
             return affine

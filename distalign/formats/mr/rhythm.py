@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
-_LEAST_TOLERANCE_S, _LEAST_FRAMES = 0.02, 3
+TICK_TOLERANCE = 1.5  # ticks of a clock, within which two readings may be of one time
+_LEAST_TOLERANCE_S = 0.02
+_LEAST_FRAMES = 3
 
 
 def in_rhythm(seconds: np.ndarray, resolution_s: float = 0) -> tuple[np.ndarray | None, int]:
@@ -20,12 +22,10 @@ def in_rhythm(seconds: np.ndarray, resolution_s: float = 0) -> tuple[np.ndarray 
     slices, frames = seconds.shape
     if slices < 2 or frames < _LEAST_FRAMES:
         return seconds, 0
-    tolerance = max(_LEAST_TOLERANCE_S, 1.5 * resolution_s)
+    tolerance = max(_LEAST_TOLERANCE_S, TICK_TOLERANCE * resolution_s)
     pattern = np.median(seconds - seconds[0], axis=1, keepdims=True)
-    starts, steady = (
-        np.median(seconds - pattern, axis=0),
-        np.ptp(seconds - pattern, axis=0) <= tolerance,
-    )
+    starts = np.median(seconds - pattern, axis=0)
+    steady = np.ptp(seconds - pattern, axis=0) <= tolerance
     usual = np.flatnonzero(steady)
     if 2 * len(usual) <= frames:
         return seconds, 0
@@ -48,9 +48,9 @@ def in_rhythm(seconds: np.ndarray, resolution_s: float = 0) -> tuple[np.ndarray 
         return None, frames
     nearest = right[np.abs(np.arange(frames)[:, None] - right).argmin(axis=1)]
     repaired = np.where(sound, seconds, pattern + delays[nearest] + period * np.arange(frames))
-    return (
-        (None, frames) if _overlaps(repaired, tolerance).any() else (repaired, int((~sound).sum()))
-    )
+    if _overlaps(repaired, tolerance).any():
+        return None, frames
+    return repaired, int((~sound).sum())
 
 
 def _overlaps(seconds: np.ndarray, tolerance: float) -> np.ndarray:

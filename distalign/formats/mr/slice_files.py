@@ -13,9 +13,9 @@ from distalign.data.origin import Origin
 from distalign.data.stack import Block, Stack
 from distalign.errors import DataError
 from distalign.formats.found import Found
-from distalign.formats.mr.dicom.grouping import SAME_PLACE_MM
-from distalign.formats.mr.dicom.selection import grouped
+from distalign.formats.groups import grouped
 from distalign.formats.mr.gaps import missing_notes
+from distalign.formats.mr.placement import IN_LINE_MM, SAME_PLACE_MM, unit_normal
 
 _LEAST_FILES = 3  # two may line up by chance
 # A number that follows such a word is a subject's, and so is kept.
@@ -32,29 +32,24 @@ def joined_slices(scans: list[Found]) -> list[Found]:
         pairs = [(one, one.scan if len(alike) > 1 else None) for one in alike]
         lone = [(one, s) for one, s in pairs if isinstance(s, Stack) and s.shape[0] == 1]
         found += [one for one in alike if all(one is not own for own, _ in lone)]
-        for line in grouped(lone, lambda pair: _line(pair[1])):
-            line.sort(key=lambda pair: _depth(pair[1]))
+        for line in grouped(lone, lambda pair: _grid(pair[1])):
+            line.sort(key=lambda pair: _along_normal(pair[1]))
             files, slices = [one for one, _ in line], [stack for _, stack in line]
             # Files at one place are subjects or repeats, and each is left as it is.
             stacked = (
                 len(line) >= _LEAST_FILES
-                and np.diff(list(map(_depth, slices))).min() > SAME_PLACE_MM
+                and np.diff(list(map(_along_normal, slices))).min() > SAME_PLACE_MM
             )
             found += [_joined(files, slices)] if stacked else files
     return found
 
 
-def _normal(stack: Stack) -> np.ndarray:
-    normal = np.cross(stack.affine[:3, 0], stack.affine[:3, 1])
-    return normal / np.linalg.norm(normal)
+def _along_normal(stack: Stack) -> float:
+    return float(stack.affine[:3, 3] @ unit_normal(stack.affine))
 
 
-def _depth(stack: Stack) -> float:
-    return float(stack.affine[:3, 3] @ _normal(stack))
-
-
-def _line(stack: Stack) -> Hashable:
-    """Its grid. Whether the slices lie in line is checked later, so that it can be said."""
+def _grid(stack: Stack) -> Hashable:
+    """Without its position: slices out of line are to be refused, and not left apart."""
     return stack.shape[2:], tuple(stack.affine[:3, :2].round(2).ravel() + 0.0)
 
 
@@ -72,8 +67,8 @@ def _stacked(slices: list[Stack]) -> Stack:
     affine = slices[0].affine.copy()
     affine[:3, 2] = (places[-1] - places[0]) / (len(places) - 1)
     off = np.linalg.norm(places - places[0] - np.outer(range(len(places)), affine[:3, 2]), axis=1)
-    sideways = np.linalg.norm(np.cross(affine[:3, 2], _normal(slices[0])))
-    if max(off.max(), sideways) > 2 * SAME_PLACE_MM:
+    sideways = np.linalg.norm(np.cross(affine[:3, 2], unit_normal(affine)))
+    if max(off.max(), sideways) > IN_LINE_MM:
         raise DataError(
             f"it and {len(slices) - 1} file(s) beside it hold one slice each, but they are not in "
             "line and evenly spaced. Slices are never respaced: add the missing files, or put each "
@@ -81,7 +76,7 @@ def _stacked(slices: list[Stack]) -> Stack:
         )
     frames, dtype = max(own.shape[1] for own in slices), np.result_type(*(s.dtype for s in slices))
     valid = np.array([np.pad(own.valid[0], (0, frames - own.shape[1])) for own in slices])
-    said = dict.fromkeys(
+    notes_of_files = dict.fromkeys(
         note for own in slices for note in own.notes if not note.startswith(("Times", "Slices"))
     )
     return Stack(
@@ -96,7 +91,7 @@ def _stacked(slices: list[Stack]) -> Stack:
         thickness_mm=slices[0].thickness_mm,
         notes=(
             f"Joined {len(slices)} files, one for each slice, that line up.",
-            *said,
+            *notes_of_files,
             "Times are unknown: the files do not share a clock.",
             *missing_notes(valid),
         ),

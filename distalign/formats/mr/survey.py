@@ -13,25 +13,26 @@ from pathlib import Path
 from distalign.data.digests import digest
 from distalign.data.origin import Origin
 from distalign.errors import DataError, UsageError
+from distalign.formats.dicom_file import is_dicom
 from distalign.formats.found import Damaged, Found, LeftOut, Packed, Unwanted
+from distalign.formats.groups import grouped
 from distalign.formats.listing import batches, unreadable
 from distalign.formats.mr.dicom.assembly import find_scans
 from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.headers import read_frames
-from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble
-from distalign.formats.mr.dicom.selection import grouped
-from distalign.formats.mr.itk import find_itk
-from distalign.formats.mr.nifti import NIFTI_SUFFIXES, find_nifti
+from distalign.formats.mr.metaimage import find_metaimage
+from distalign.formats.mr.nifti import find_nifti
 from distalign.formats.mr.nrrd import NRRD_SUFFIXES, find_nrrd
 from distalign.formats.mr.parrec import find_parrec
 from distalign.formats.mr.slice_files import joined_slices
+from distalign.formats.nifti_file import NIFTI_SUFFIXES
 from distalign.formats.own_exports import is_export, is_own_folder
 
 REASONS_SHOWN = 8
 READERS = {
     NIFTI_SUFFIXES: find_nifti,
     NRRD_SUFFIXES: find_nrrd,
-    (".mha", ".mhd"): find_itk,
+    (".mha", ".mhd"): find_metaimage,
     (".par",): find_parrec,
 }
 
@@ -42,7 +43,7 @@ class Survey:
 
     found: list[Found]
     left_out: list[LeftOut]
-    barren: list[Path]  # folders without a scan, which do not look like subjects
+    without_scans: list[Path]  # folders without a scan, which do not look like subjects
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,10 @@ def survey(
     left_out = sorted(damaged + _merged(unwanted + exported), key=lambda e: (e.path, e.reason))
     if not scans:
         raise UsageError(_nothing_found(sources, left_out))
-    barren = []
+    without_scans = []
     holding_exports = {folder for entry in exported for folder in entry.path.parents}
     holding_exports -= {folder for entry in damaged for folder in entry.path.parents}
-    for folder, is_subject in dict(_without_scans(sources, scans, damaged)).items():
+    for folder, is_subject in dict(_folders_without_scans(sources, scans, damaged)).items():
         if folder in holding_exports or folder in others:
             continue
         if is_subject:
@@ -111,8 +112,8 @@ def survey(
             origin = Origin.of_path(folder, digest(str(folder)), "")
             scans.append(Found(None, folder, origin, Packed(error)))
         else:
-            barren.append(folder)
-    return Survey(sorted(scans, key=lambda scan: scan.where), left_out, barren)
+            without_scans.append(folder)
+    return Survey(sorted(scans, key=lambda scan: scan.where), left_out, without_scans)
 
 
 def looks_like_scan(file: Path) -> bool:
@@ -122,7 +123,7 @@ def looks_like_scan(file: Path) -> bool:
     if any(map(file.name.lower().endswith, READERS)):
         return True
     with file.open("rb") as opened:
-        return has_preamble(opened.read(START_BYTES))
+        return is_dicom(opened)
 
 
 def _read(files: list[Path]) -> _Part:
@@ -164,13 +165,13 @@ def _assemble(damaged: list[Path], study: list[Packed[list[Frame]]]) -> _Part:
     return _Part(found=scans, unwanted=_merged(list(dict.fromkeys(unused))))
 
 
-def _without_scans(
+def _folders_without_scans(
     sources: Sequence[Path], scans: list[Found], damaged: list[LeftOut]
 ) -> Iterator[tuple[Path, bool]]:
     """Sources and their child folders that gave no scan, and whether each looks like a subject."""
     places = {scan.where for scan in scans}
-    fruitful = places.union(*(place.parents for place in places))
-    harmed = {folder for entry in damaged for folder in (entry.path, *entry.path.parents)}
+    with_scans = places.union(*(place.parents for place in places))
+    with_damage = {folder for entry in damaged for folder in (entry.path, *entry.path.parents)}
     for source in (source.resolve() for source in sources if source.is_dir()):
         if not places.isdisjoint((source, *source.parents)):
             continue  # it is, or is part of, one scan's folder
@@ -181,13 +182,13 @@ def _without_scans(
                 for child in sorted(source.iterdir())
                 if child.is_dir() and child.name[0] not in "._@" and not _is_output(child)
             ]
-        subjects = len(fruitful.intersection(children))
-        if source not in fruitful and not subjects:
+        subjects = len(with_scans.intersection(children))
+        if source not in with_scans and not subjects:
             yield source, True
             continue
         for child in children:
-            if child not in fruitful:
-                yield child, child in harmed or subjects > 1
+            if child not in with_scans:
+                yield child, child in with_damage or subjects > 1
 
 
 def _is_output(folder: Path) -> bool:

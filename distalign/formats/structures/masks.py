@@ -12,7 +12,8 @@ import numpy as np
 
 from distalign.data.structure import MOST_MASK_VOXELS, MOST_MASKS, Structure
 from distalign.errors import DataError
-from distalign.formats.mr.itk import header_text
+from distalign.formats.files import naming
+from distalign.formats.itk_file import ITK_SUFFIXES, ItkHeader, read_image
 
 SUFFIXES = (".seg.nrrd", ".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 _PLACED = re.compile(r"^(space directions:|(Offset|Origin|Position) *=)", re.MULTILINE)
@@ -27,35 +28,40 @@ def read_masks(path: Path) -> list[Structure]:
     """A structure for each label. A lone one is `mask`, since a file may name the patient."""
     import SimpleITK as sitk  # slow to import
 
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
     try:
-        reader.ReadImageInformation()
-        size = reader.GetSize()
-        if math.prod(size) * reader.GetNumberOfComponents() > MOST_MASK_VOXELS:
-            raise DataError(f"{path} is past the limit of {MOST_MASK_VOXELS:,} voxels")
-        if len(size) < 3 or math.prod(size[3:]) > 1:
-            raise DataError(f"{path} is not one volume: its size is {' x '.join(map(str, size))}")
-        image = reader.Execute()
-    except RuntimeError as error:
-        raise DataError(f"cannot read {path}: {str(error).strip().splitlines()[-1]}") from error
-    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    if "qform_code" in fields:
+        header = ItkHeader(path)
+    except DataError as error:  # ITK's own reason, such as a sheared NIfTI, says what to change
+        reason = str(error.__cause__).strip().splitlines()[-1]
+        raise DataError(f"cannot read {path}: {reason}") from error
+    size, fields, affine = header.size, header.fields, header.affine
+    if math.prod(size) * header.channels > MOST_MASK_VOXELS:
+        raise DataError(f"{path} is past the limit of {MOST_MASK_VOXELS:,} voxels")
+    if len(size) < 3 or math.prod(size[3:]) > 1:
+        raise DataError(f"{path} is not one volume: its size is {' x '.join(map(str, size))}")
+    if path.suffix.lower() not in ITK_SUFFIXES:
+        _check_nifti(path)
+    if "qform_code" in fields:  # which ITK keeps when it converts a NIfTI file
         placed = {fields["qform_code"], fields["sform_code"]} != {"0"}
     else:
-        placed = bool(_PLACED.search(header_text(path)))
+        placed = bool(_PLACED.search(header.text))
     if not placed:
         raise DataError(f"{path} does not say where it lies; save it with its image's geometry")
-    affine = np.eye(4)
-    affine[:3, :3] = (np.reshape(image.GetDirection(), (len(size),) * 2) * image.GetSpacing())[
-        :3, :3
-    ]
-    affine[:3, 3] = image.GetOrigin()[:3]
+    image = read_image(path)
     layers = sitk.GetArrayViewFromImage(image).reshape(*size[2::-1], -1)
     masks = _segments(layers, fields) or _labels(layers, path)
     if not (found := [Structure.cropped(name, one, affine) for name, one in masks if one.any()]):
         raise DataError(f"{path} is an empty mask")
     return found
+
+
+def _check_nifti(path: Path) -> None:
+    """ITK reads a NIfTI file that is cut short as if it were whole."""
+    from distalign.formats.nifti_file import open_nifti, stored_voxels  # nibabel is slow to import
+
+    with naming(path):
+        file = open_nifti(path)
+        file.check_length()
+    stored_voxels(file.proxy)
 
 
 def _segments(layers: np.ndarray, fields: dict[str, Any]) -> list[tuple[str, np.ndarray]]:

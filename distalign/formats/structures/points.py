@@ -11,7 +11,12 @@ from distalign.data.geometry import LPS_TO_RAS
 from distalign.data.structure import MOST_POINTS, Structure
 from distalign.errors import DataError, UsageError
 from distalign.formats.tables.numbers import numbers_in
-from distalign.formats.tables.text import MissingHeaderError, has_spilt_over, plain_text, read_table
+from distalign.formats.tables.text import (
+    MissingHeaderError,
+    has_extra_cells,
+    plain_text,
+    read_table,
+)
 
 _MOST_BYTES = 2**24
 _AXES = ("xyz", "lps", "ras")
@@ -40,7 +45,7 @@ def read_points(path: Path) -> dict[str | None, list[Structure]]:
     for (line, row), place, given in zip(rows.items(), places, cells, strict=True):
         if not np.isfinite(place).all():
             raise DataError(f"{path}, line {line}: {', '.join(given)!r} is not three numbers")
-        if "." not in "".join(given) and has_spilt_over(lines[line - 1], len(row)):
+        if "." not in "".join(given) and has_extra_cells(lines[line - 1], len(row)):
             raise DataError(
                 f"{path}, line {line}: it has more cells than the header; are its commas decimal?"
             )

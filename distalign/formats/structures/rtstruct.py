@@ -15,7 +15,9 @@ from distalign.errors import DataError
 from distalign.formats.files import naming
 
 _PIXEL_MM, _MOST_PIXELS = 0.5, 20_000_000  # of the mask; it is coarser if it would have more
-_SAME_PLANE_MM, _MOST_EXTENT_MM, _PARALLEL = 0.2, 2000, 0.999
+_SAME_PLANE_MM = 0.2
+_MOST_EXTENT_MM = 2000
+_PARALLEL = 0.999  # the cosine between two normals
 _WIDEST_STEP_MM = 12.5  # between outlines of one thing
 
 
@@ -101,9 +103,8 @@ def _structure(name: str, contours: list[np.ndarray], grids: Sequence[np.ndarray
     pixel = max(_PIXEL_MM, np.sqrt(extent.prod() * (planes.max() + 1) / _MOST_PIXELS))
     mask = np.zeros((planes.max() + 1, *(extent[::-1] // pixel + 1).astype(int)), bool)
     for plane, own in zip(planes, flat, strict=True):
-        mask[plane] ^= _filled(
-            (own[:, :2] - low) / pixel - 0.5, mask.shape[1:]
-        )  # inner ones are holes
+        corners = (own[:, :2] - low) / pixel - 0.5
+        mask[plane] ^= _filled(corners, mask.shape[1:])  # inner contours are holes
     _bridge(mask, step)
     if not mask.any():
         raise DataError(f"the contours of {name!r} enclose nothing")

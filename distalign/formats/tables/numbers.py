@@ -22,6 +22,7 @@ NO_CONTENT = re.compile(r"\s*($|#(?![A-Z#][A-Z/0#]+[!?]?([,;\t|]|$)|[A-Z/0]+[!?]
 _INDEX_NAMES = ("", "Unnamed: 0")
 LINES_SAMPLED = 200
 _PIECE = 2**20  # characters held at a time while a file is sized up
+_MOST_CELLS_PER_BYTE = 64  # so that padding short rows cannot fill the memory
 _MOST_HEADINGS = 1000  # lines of titles and headers, which cannot be told from rows that early
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
@@ -57,7 +58,7 @@ def read_numbers(path: Path, *, whole: bool = False) -> NumberTable:
         kept = [(n, line) for n, line in enumerate(lines, 1) if not NO_CONTENT.match(line)]
     delimiter = delimiter_of([line for _, line in kept[-LINES_SAMPLED:]])
     rows = [(n, cells) for n, line in kept if (cells := cells_of(line, delimiter, path, n))]
-    above, body = _parted(rows, path, delimiter)
+    above, body = _split_heading(rows, path, delimiter)
     if delimiter == "," and not whole:
         _refuse_one_decimal_column(path, above, body)
     header = above[-1][1] if above and len(above[-1][1]) > 1 else None
@@ -71,7 +72,7 @@ def read_numbers(path: Path, *, whole: bool = False) -> NumberTable:
             f"{path}, line {short[0]}: it ends after {len(short[1])} value(s), at "
             f"{short[1][-1][:40]!r}, but line {longest} has {width}; fill in or remove the row"
         )
-    if len(body) * width > 64 * path.stat().st_size:  # padding must not fill the memory
+    if len(body) * width > _MOST_CELLS_PER_BYTE * path.stat().st_size:
         raise DataError(f"{path} has rows of very different lengths, up to {width} cells")
     first = int(_has_index(header, body, width))
     if not whole:  # a sheet may leave empty columns to the left of its table
@@ -142,7 +143,7 @@ def cells_of(line: str, delimiter: str, path: Path, number: int) -> list[str]:
     return cells
 
 
-def _parted(rows: list[Row], path: Path, delimiter: str) -> tuple[list[Row], list[Row]]:
+def _split_heading(rows: list[Row], path: Path, delimiter: str) -> tuple[list[Row], list[Row]]:
     """The title and header, and the body."""
     for start, (_, cells) in enumerate(rows):
         numbers = [bool(NUMBER.fullmatch(cell)) for cell in cells if cell]

@@ -10,6 +10,8 @@ import numpy as np
 
 from distalign.errors import DataError
 
+_HOUR_S = 3600
+HALF_DAY_S = 12 * _HOUR_S  # a clock's turn, as AM and PM are not read
 CLOCK = re.compile(r"(\d+):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?")
 _UNITS = {
     "ns|nanosec(ond)?s?": 1e-9,
@@ -25,7 +27,8 @@ UNIT = re.compile(rf"[\[(]?({'|'.join(_UNITS)})[\])]?", re.IGNORECASE)
 # With no stated unit, the first of these is taken in which the step is at least the shortest.
 _USUAL_UNITS_S, _SHORTEST_STEP_S = (1e-9, 1e-6, 1e-3, 1.0, 86400.0), 2e-4
 _LONGEST_STEP_S = 2.0  # two samples in a breath
-_SHORTEST_S, _LONGEST_S = 10, 6 * 3600  # a few breaths; and half of a 12-hour clock's turn
+_SHORTEST_S, _LONGEST_S = 10, 6 * _HOUR_S  # a few breaths; and half of a 12-hour clock's turn
+_LONGEST_WRAPPED_STEP_S = 60  # between the stamps on either side of a clock's turn
 _MOST_CORRUPT = 0.1  # of the stamps
 _END_ROWS, _STRAY_STEPS = 10, 100  # so few rows at an end, so far from the rest, are corrupt
 
@@ -48,11 +51,11 @@ def _clock(cell: str) -> float:
 def unwrapped(clock: np.ndarray) -> np.ndarray:
     """Clock times that go on rising past noon and midnight, or past the hour if none is shown."""
     known, clock = np.isfinite(clock), clock.copy()
-    turn = 3600 if clock[known].max() < 3600 else 12 * 3600
+    turn = _HOUR_S if clock[known].max() < _HOUR_S else HALF_DAY_S
     steps = np.diff(clock[known])
     turns = np.rint(steps / turn)
     # Only a step that a whole turn all but cancels is one; any other is a gap or a corrupt stamp.
-    turns[np.abs(steps - turn * turns) > 60] = 0
+    turns[np.abs(steps - turn * turns) > _LONGEST_WRAPPED_STEP_S] = 0
     clock[known] -= turn * np.r_[0, np.cumsum(turns)]
     return clock
 
@@ -66,7 +69,7 @@ def rises(stamps: np.ndarray) -> bool:
     )
 
 
-def mended(stamps: np.ndarray) -> np.ndarray:
+def repaired(stamps: np.ndarray) -> np.ndarray:
     """Strictly rising stamps, with NaN for corrupt ones. Equal ones share out their step."""
     rows = np.flatnonzero(np.isfinite(stamps))
     if (np.diff(stamps[rows]) < 0).any():
@@ -122,7 +125,7 @@ def check_timing(seconds: np.ndarray) -> None:
     if not _is_plausible(step, span):
         raise DataError(
             f"it has a sample every {step:.3g} s for {span:.3g} s, but a signal needs one every "
-            f"{_LONGEST_STEP_S:g} s or less, for {_SHORTEST_S} s to {_LONGEST_S // 3600} hours; "
+            f"{_LONGEST_STEP_S:g} s or less, for {_SHORTEST_S} s to {_LONGEST_S // _HOUR_S} hours; "
             "check the unit of its times, or its rate"
         )
 

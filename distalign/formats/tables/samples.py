@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
-import nibabel as nib
 import numpy as np
 
 from distalign.data.geometry import LPS_TO_RAS
 from distalign.data.samples import check_dataset
 from distalign.errors import DataError, UsageError
 from distalign.formats.exhaustion import raise_if_out_of_memory
-from distalign.formats.mr.nifti import NIFTI_SUFFIXES, check_length, placement
+from distalign.formats.files import naming
+from distalign.formats.nifti_file import NIFTI_SUFFIXES, is_nifti, open_nifti
 from distalign.formats.tables.numbers import read_numbers
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -45,19 +43,18 @@ def read_samples(path: Path) -> np.ndarray:
 
 def voxel_steps(path: Path) -> np.ndarray | None:
     """The (axis, 3) LPS mm from voxel to voxel of a NIfTI's samples, if it is really oriented."""
-    if not path.name.lower().endswith(NIFTI_SUFFIXES):
+    if not is_nifti(path):
         return None
-    with _reading(path, "a readable NIfTI file"):
-        image: Any = nib.load(path)
-        sform, qform = image.header.get_sform(coded=True)[0], image.header.get_qform(coded=True)[0]
+    with naming(path):
+        file = open_nifti(path)
     try:
-        affine = placement(sform, qform, [])
+        affine = file.to_ras([])
     except DataError:  # alignment itself needs no orientation
         return None
     # The identity is what people give when they save an array that has no geometry.
     if np.allclose(affine[:3, :3], np.eye(3)) or not np.isfinite(affine).all():
         return None
-    steps = np.zeros((max(3, len(image.shape)), 3))
+    steps = np.zeros((max(3, len(file.proxy.shape)), 3))
     steps[:3] = (LPS_TO_RAS @ affine)[:3, :3].T
     return steps
 
@@ -95,37 +92,35 @@ def read_pairs(path: Path, datasets: int) -> dict[tuple[int, int], np.ndarray]:
     return pairs
 
 
-@contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
-    """Name the file in every error. Neither NumPy nor nibabel has one for a malformed file."""
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from error
-    except Exception as error:
-        raise_if_out_of_memory(error)
-        raise DataError(f"{path} is not {kind} ({error})") from error
-
-
 def _npy(path: Path) -> np.ndarray:
+    with naming(path), path.open("rb") as file:
+        try:
+            _check_npy_header(file, path.stat().st_size)
+            file.seek(0)
+            return np.lib.format.read_array(file)
+        except DataError:
+            raise
+        except Exception as error:  # NumPy has no one error for a malformed file
+            raise_if_out_of_memory(error)
+            raise DataError(f"this is not a whole .npy file of plain numbers ({error})") from error
+
+
+def _check_npy_header(file: BinaryIO, file_bytes: int) -> None:
     npy = np.lib.format
-    with _reading(path, "a whole .npy file of plain numbers"), path.open("rb") as file:
-        # Version 3 differs from 2 only in how the fields of records are named.
-        oldest = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if oldest else npy.read_array_header_2_0)(file)
-        check_dataset(shape, dtype)
-        if (needed := file.tell() + math.prod(shape) * dtype.itemsize) > path.stat().st_size:
-            raise ValueError(f"it is cut short: its header describes {needed:,} bytes")
-        file.seek(0)
-        return npy.read_array(file)
+    # Version 3 differs from 2 only in how the fields of records are named.
+    oldest = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if oldest else npy.read_array_header_2_0)(file)
+    check_dataset(shape, dtype)
+    if (needed := file.tell() + math.prod(shape) * dtype.itemsize) > file_bytes:
+        raise ValueError(f"it is cut short: its header describes {needed:,} bytes")
 
 
 def _nifti(path: Path) -> np.ndarray:
-    with _reading(path, "a readable NIfTI file"):
-        image: Any = nib.load(path, mmap=False)
-        check_dataset(image.shape[::-1], image.get_data_dtype())
-        check_length(path, image.dataobj)
-        return np.ascontiguousarray(np.moveaxis(np.asarray(image.dataobj), -1, 0))
+    with naming(path):
+        file = open_nifti(path)
+        check_dataset(file.proxy.shape[::-1], file.proxy.dtype)
+        file.check_length()
+    return np.array(np.moveaxis(file.voxels(), -1, 0), order="C")
 
 
 def _text(path: Path) -> np.ndarray:

@@ -45,7 +45,7 @@ def read_table(
     )
 
 
-def has_spilt_over(line: str, columns: int) -> bool:
+def has_extra_cells(line: str, columns: int) -> bool:
     """Whether unquoted decimal commas between commas have shifted a line's later values."""
     commas_only = not any(mark in line for mark in DELIMITERS if mark != ",")
     return commas_only and any(map(str.strip, next(csv.reader([line]))[columns:]))

@@ -19,9 +19,9 @@ from distalign.errors import DataError, UsageError
 from distalign.formats.files import naming
 from distalign.formats.tables import sample_times
 from distalign.formats.tables.columns import Column, read_columns
+from distalign.formats.tables.sample_times import HALF_DAY_S
 from distalign.formats.tables.samples import read_samples
 
-_HALF_DAY_S = 12 * 3600  # a clock's turn, as AM and PM are not read
 _DATED = 1900e10, 2200e10  # YYYYMMDDHHMMSS; Unix time is far from it in any unit
 _BARE_STEPS = 9e-4, 10  # with no unit, other steps are more likely in days or ms than in seconds
 _START, _DURATION = re.compile("start|begin(ning)?|onset"), re.compile("duration|length|dauer")
@@ -42,7 +42,7 @@ def times_on_one_clock(given: Sequence[Any], names: Sequence[str]) -> list[np.nd
     # Times of day have no date, and one dataset may start after midnight.
     first = next((seconds[0] for seconds, of_day in found if of_day), 0)
     times = [
-        seconds - of_day * _HALF_DAY_S * np.rint((seconds[0] - first) / _HALF_DAY_S)
+        seconds - of_day * HALF_DAY_S * np.rint((seconds[0] - first) / HALF_DAY_S)
         for seconds, of_day in found
     ]
     start = min(seconds[0] for seconds in times)
@@ -55,12 +55,12 @@ def _read(path: Path) -> tuple[np.ndarray, bool]:
         column = Column(1, "", _vector(read_samples(path)).astype(float), False)
         return _seconds(column, path)
     columns = read_columns(path, of_times=True)
-    lasting = next((one for one in columns if one.is_named(_DURATION)), None)
+    duration = next((one for one in columns if one.is_named(_DURATION)), None)
     with naming(path):
         column = _time_column(columns)
     seconds, of_day = _seconds(column, path)
-    if lasting and lasting is not column and column.is_named(_START):
-        seconds = seconds + lasting.values / 2 * (lasting.unit_s or column.unit_s or 1)
+    if duration and duration is not column and column.is_named(_START):
+        seconds = seconds + duration.values / 2 * (duration.unit_s or column.unit_s or 1)
     return seconds, of_day
 
 
@@ -107,7 +107,7 @@ def _from_dicom_times(values: np.ndarray) -> np.ndarray | None:
     if not ((values >= 0) & (hours < 24) & (minutes < 60) & (seconds < 60)).all():
         return None
     clock = 3600 * hours + 60 * minutes + seconds
-    steps = np.diff(clock) % (2 * _HALF_DAY_S)
+    steps = np.diff(clock) % (2 * HALF_DAY_S)
     # A pause may hide the leap. But seconds that count from 0 are seldom long enough to show hours.
     leaps = turns.any() and not turns.all()
     if dated or (leaps and (hours.any() or np.median(steps[turns]) < 2 * np.median(steps))):
@@ -130,9 +130,8 @@ def _converted(given: Any) -> tuple[np.ndarray, bool]:
     if all(isinstance(one, timedelta) for one in values):
         return np.array([one.total_seconds() for one in values]), False
     if all(isinstance(one, datetime) for one in values):
-        return np.array(
-            [one.replace(tzinfo=one.tzinfo or UTC).timestamp() for one in values]
-        ), False
+        aware = (one.replace(tzinfo=one.tzinfo or UTC) for one in values)
+        return np.array([one.timestamp() for one in aware]), False
     if all(isinstance(one, time | str) for one in values):
         clock = sample_times.clock_seconds([str(one) for one in values])
         if np.isfinite(clock).all():

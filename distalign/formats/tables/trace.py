@@ -21,6 +21,7 @@ SUFFIX = re.compile(r"\.(csv|tsv|txt)(\.gz)?$", re.IGNORECASE)
 _BREATH = re.compile(r"rsp|(resp|breath|belt|bellow|nav|atem|atmung|amplitude).*")
 _DERIVED = {"rate", "phase", "trigger", "peak", "peaks"}
 _LEAST_SAMPLES = 10
+_SAME_SPAN = 0.1  # relative: columns of times that agree so far are of one clock
 _NAMES_SHOWN = 12
 
 
@@ -111,7 +112,7 @@ def _seconds(rising: list[Column], signal: Column, rate: float | None) -> tuple[
     found = []
     # A date and time in whole seconds may lie beside a finer count of them.
     for column in sorted(named or rising, key=lambda one: one.clock):
-        stamps = sample_times.mended(column.values)
+        stamps = sample_times.repaired(column.values)
         known = stamps[np.isfinite(stamps)]
         if len(known) < _LEAST_SAMPLES:
             continue
@@ -126,7 +127,7 @@ def _seconds(rising: list[Column], signal: Column, rate: float | None) -> tuple[
             in_units = "" if column.clock else f" in units of {unit:g} s"
             found.append((stamps * unit, f"column {column.number}{in_units}"))
     spans = [np.nanmax(seconds) - np.nanmin(seconds) for seconds, _ in found]
-    if found and np.allclose(spans, spans[0], rtol=0.1):
+    if found and np.allclose(spans, spans[0], rtol=_SAME_SPAN):
         return found[0]
     if rate and not found:
         return np.arange(len(signal.values)) / rate, f"its rate of {rate:g} Hz"

@@ -9,14 +9,12 @@ from pathlib import Path
 from pydicom import uid
 
 from distalign.formats import own_exports
+from distalign.formats.dicom_file import is_dicom, read_dicom
 from distalign.formats.exhaustion import raise_if_out_of_memory
-from distalign.formats.mr.dicom.opening import has_preamble, may_be_bare, read_dicom
 
 # The second is the class that the first replaced, which older scanners still write.
 CINE_CLASSES = (uid.UltrasoundMultiFrameImageStorage, "1.2.840.10008.5.1.4.1.1.3")
 _FIELDS = ["SOPClassUID", "Modality", "NumberOfFrames", "SoftwareVersions"]
-_DICOM_ROOT = b"1.2.840.10008."  # any file may start like a tag, but this follows in DICOM
-_FIRST_FIELDS_BYTES = 2048
 
 _CINE, _STILL, _OTHER = "cine", "single-frame ultrasound image", "other DICOM file"
 
@@ -39,11 +37,10 @@ def _kind(path: Path) -> str | None:
         if not path.is_file():
             return None
         with path.open("rb") as file:
-            start = file.read(_FIRST_FIELDS_BYTES)
+            if not is_dicom(file):
+                return _CINE if named else None
     except OSError:  # scanners name their files without a suffix
         return _CINE if named or not path.suffix else None
-    if not (has_preamble(start) or (may_be_bare(start) and _DICOM_ROOT in start)):
-        return _CINE if named else None
     try:
         return _dicom_kind(path)
     except Exception as error:  # pydicom has no one error for a malformed file

@@ -8,17 +8,16 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, uid
-from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
-from pydicom.pixels import apply_color_lut, get_decoder, iter_pixels
+from pydicom.pixels import apply_color_lut, iter_pixels
 from pydicom.pixels.utils import get_expected_length
 from pydicom.tag import Tag
 
 from distalign.data.patches import check_grid
 from distalign.errors import DataError
+from distalign.formats.dicom_file import can_decode, is_seekable, pixel_extent, read_dicom
 from distalign.formats.exhaustion import raise_if_out_of_memory
-from distalign.formats.found import stamp
-from distalign.formats.mr.dicom.opening import read_dicom
+from distalign.formats.files import stamp
 from distalign.formats.ultrasound.cine_files import CINE_CLASSES
 
 CUT_SHORT = "it is damaged or cut short: copy it again"
@@ -97,7 +96,7 @@ def frames_of(path: Path, header: Dataset) -> Frames:
         shape=shape,
         photometric=str(photometric),
         highest=2 ** (header.BitsStored - header.PixelRepresentation) - 1,
-        seekable=getattr(header, "preamble", None) is not None and not syntax.is_deflated,
+        seekable=is_seekable(path),
         # Pillow, which Matplotlib brings, is about three times as fast as GDCM on these.
         plugin="pillow" if syntax == uid.JPEGBaseline8Bit else "",
         palette=_palette(header) if photometric == _PALETTE else None,
@@ -126,23 +125,16 @@ def _check_in_time(header: Dataset) -> None:
 
 
 def _check_decodable(syntax: uid.UID) -> None:
-    try:
-        available = get_decoder(syntax).is_available
-    except NotImplementedError:
-        available = False
-    if not available:
+    if not can_decode(syntax):
         name = syntax.name if syntax.keyword else "a private format"
         raise DataError(f"its compression is not read ({name}): export it as JPEG or uncompressed")
 
 
 def _check_length(header: Dataset, file_bytes: int) -> None:
-    pixels = header.get_item("PixelData", keep_deferred=True)
-    assert isinstance(pixels, RawDataElement)
-    expected = get_expected_length(header)
-    inflated = header.file_meta.TransferSyntaxUID.is_deflated
-    if pixels.length < expected or (not inflated and pixels.value_tell + expected > file_bytes):
+    held, expected = len(pixel_extent(header, file_bytes)), get_expected_length(header)
+    if held < expected:
         raise DataError(CUT_SHORT)
-    if pixels.length >= expected + header.Columns:  # less than a row is padding
+    if held >= expected + header.Columns:  # less than a row is padding
         raise DataError("it holds more pixels than its header describes: it may be of volumes")
 
 

@@ -14,9 +14,9 @@ from scipy import ndimage
 from distalign.data.digests import digest, last_change
 from distalign.data.patches import Batch, Patch, Patches
 from distalign.errors import DataError
+from distalign.formats.dicom_file import DEFERRED_BYTES, read_dicom
 from distalign.formats.exhaustion import raise_if_out_of_memory
 from distalign.formats.files import naming
-from distalign.formats.mr.dicom.opening import read_dicom
 from distalign.formats.ultrasound.cine_colour import luma, overlaid, tint_of
 from distalign.formats.ultrasound.cine_frames import CUT_SHORT, Frames, frames_of
 from distalign.formats.ultrasound.cine_regions import View, painted, slices, view_of
@@ -26,7 +26,6 @@ from distalign.formats.ultrasound.sector import changes, cine_sector
 _BATCH = 16
 _SURVEYED = 64  # frames, spread over the cine: every worker decodes them to find the sector
 _TINT_SIDE = 128  # pixels along each side of a frame from which the tint is learnt, at most
-_LARGE_FIELD = 1024  # bytes: pixels and vendors' raw data are not read with the header
 _READING_BYTES = 80  # for a pixel of the screen: a frame in colour, and what finds the sector
 _MOST_STRAY = 0.1  # of the echoes: JPEG's blocks spill a few over a region's edge
 
@@ -61,7 +60,7 @@ def open_cine(path: Path, spacing: float | None, notes: tuple[str, ...] = ()) ->
 
 def _header(path: Path) -> tuple[Frames, View]:
     try:
-        header = read_dicom(path, defer_size=_LARGE_FIELD)
+        header = read_dicom(path, defer_size=DEFERRED_BYTES)
         return frames_of(path, header), view_of(header)
     except (DataError, PermissionError):
         raise

@@ -5,20 +5,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
 
-import nibabel as nib
 import numpy as np
-from nibabel.volumeutils import apply_read_scaling
 
-from distalign.data.geometry import LPS_TO_RAS
 from distalign.data.patches import MAX_GRID
 from distalign.errors import DataError
-from distalign.formats.exhaustion import raise_if_out_of_memory
 from distalign.formats.files import naming
-from distalign.formats.mr import itk, nifti
+from distalign.formats.itk_file import ITK_SUFFIXES, ItkHeader, read_image
+from distalign.formats.nifti_file import NIFTI_SUFFIXES, is_nifti, open_nifti
 
-IMAGE_SUFFIXES = (*nifti.NIFTI_SUFFIXES, *itk.ITK_SUFFIXES)
+IMAGE_SUFFIXES = (*NIFTI_SUFFIXES, *ITK_SUFFIXES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +27,7 @@ class Image:
     notes: tuple[str, ...] = ()
 
     def pixels(self) -> np.ndarray:
-        values = _nifti_pixels(self.path) if _is_nifti(self.path) else itk_pixels(self.path)
+        values = _nifti_pixels(self.path) if is_nifti(self.path) else itk_pixels(self.path)
         if values.size != math.prod(self.shape):
             raise DataError(f"{self.path} changed while it was being read: run again")
         return values.reshape(self.shape)
@@ -46,7 +42,7 @@ def image_name(path: Path) -> str | None:
 def open_image(path: Path) -> Image:
     """Read a header. A volume of one slice is a 2D image."""
     notes: list[str] = []
-    size, affine = _nifti_grid(path, notes) if _is_nifti(path) else _itk_grid(path)
+    size, affine = _nifti_grid(path, notes) if is_nifti(path) else _itk_grid(path)
     if len(size) < 2 or min(size) < 1 or math.prod(size[3:]) != 1:
         raise DataError(f"{path} has size {size}: save each patch as one 2D or 3D image")
     if math.prod(size) > MAX_GRID:
@@ -61,10 +57,10 @@ def open_image(path: Path) -> Image:
     return Image(path, size[::-1], affine, tuple(notes))
 
 
-def itk_header(path: Path) -> itk.ItkHeader:
+def itk_header(path: Path) -> ItkHeader:
     """A header of real numbers, once the file is known to be long enough for what it claims."""
     with naming(path):
-        header = itk.ItkHeader(path)
+        header = ItkHeader(path)
         header.check_length()
     if header.dtype.kind not in "iuf":
         raise DataError(f"{path} holds {header.dtype}: save real numbers")
@@ -74,11 +70,7 @@ def itk_header(path: Path) -> itk.ItkHeader:
 def itk_pixels(path: Path) -> np.ndarray:
     import SimpleITK as sitk
 
-    return sitk.GetArrayFromImage(itk.read_image(path))
-
-
-def _is_nifti(path: Path) -> bool:
-    return path.name.lower().endswith(nifti.NIFTI_SUFFIXES)
+    return sitk.GetArrayFromImage(read_image(path))
 
 
 def _itk_grid(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
@@ -91,25 +83,16 @@ def _itk_grid(path: Path) -> tuple[tuple[int, ...], np.ndarray]:
 
 
 def _nifti_grid(path: Path, notes: list[str]) -> tuple[tuple[int, ...], np.ndarray]:
-    try:
-        image: Any = nib.load(path)
-        header, proxy = image.header, image.dataobj
-        forms = header.get_sform(coded=True)[0], header.get_qform(coded=True)[0]
-        affine = LPS_TO_RAS @ nifti.placement(*forms, notes)
-        affine[:3] *= nifti.MILLIMETRES[header.get_xyzt_units()[0]]
-    except Exception as error:  # nibabel has no one error for a malformed file
-        raise DataError(f"{path} is not a usable NIfTI file ({error})") from error
-    if proxy.dtype.kind not in "iuf":
-        raise DataError(f"{path} holds {proxy.dtype}: save real numbers")
     with naming(path):
-        nifti.check_length(path, proxy)
-    return tuple(map(int, proxy.shape)), affine
+        file = open_nifti(path)
+        affine = file.affine(notes)
+        if file.proxy.dtype.kind not in "iuf":
+            raise DataError(f"it holds {file.proxy.dtype}: save real numbers")
+        file.check_length()
+    return tuple(map(int, file.proxy.shape)), affine
 
 
 def _nifti_pixels(path: Path) -> np.ndarray:
-    try:
-        proxy = cast(Any, nib.load(path)).dataobj
-    except Exception as error:
-        raise_if_out_of_memory(error)
-        raise DataError(f"{path} is damaged or cut short: copy it again") from error
-    return np.array(apply_read_scaling(nifti.stored_voxels(proxy), proxy.slope, proxy.inter)).T
+    with naming(path):
+        file = open_nifti(path)
+    return np.array(file.voxels()).T

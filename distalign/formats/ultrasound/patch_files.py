@@ -10,8 +10,8 @@ from distalign.data.digests import digest
 from distalign.data.origin import Origin
 from distalign.data.patches import Patches
 from distalign.errors import DataError, UsageError
-from distalign.formats.files import natural_order
-from distalign.formats.found import LeftOut, samples
+from distalign.formats.files import natural_order, samples
+from distalign.formats.found import LeftOut
 from distalign.formats.listing import batches
 from distalign.formats.ultrasound.cine_files import find_cines
 from distalign.formats.ultrasound.cines import open_cine

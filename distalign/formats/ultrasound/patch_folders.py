@@ -13,9 +13,8 @@ import numpy as np
 from distalign.data.digests import digest, last_change
 from distalign.data.patches import Batch, Patch, Patches, check_grid
 from distalign.errors import DataError
-from distalign.formats.files import naming
-from distalign.formats.found import stamp
-from distalign.formats.mr.itk import ITK_SUFFIXES, data_file_of
+from distalign.formats.files import naming, stamp
+from distalign.formats.itk_file import ITK_SUFFIXES, data_file_of
 from distalign.formats.ultrasound.images import Image, image_name, open_image
 from distalign.formats.ultrasound.placing import (
     Grid,

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from distalign.errors import DataError, UsageError
-from distalign.formats.tables.text import has_spilt_over, plain_text, read_table
+from distalign.formats.tables.text import has_extra_cells, plain_text, read_table
 from distalign.formats.ultrasound.images import image_name
 
 _FILE_COLUMNS = ("filename", "file name", "file_name", "name", "path", "image", "volume", "patch")
@@ -90,7 +90,7 @@ def _read(path: Path) -> tuple[str, dict[int, dict[str, str]]]:
 
 
 def _check_width(text: str, columns: int) -> None:
-    if has_spilt_over(text, columns):
+    if has_extra_cells(text, columns):
         raise ValueError("it has more values than the header has names: use decimal points")
 
 

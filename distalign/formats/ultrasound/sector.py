@@ -16,6 +16,7 @@ _FLAT_BORDER = 0.2  # the share of the border that one value must fill to be a b
 _SMALLEST_PART = 0.15  # of the largest: a dark band can split a sector, but labels are small
 _PANEL = 0.9  # a toolbar fills this much of its box, which no part of a fan does
 _RIM = 3  # pixels at the sector's edge, which video capture and compression blend with the outside
+_FAN_TAPER = 0.9  # a fan is narrower than this at the probe, against its far end
 _WHITE = 255  # the scale on which grey levels are given here
 _MEDIAN_WIDTH = 5  # of every second pixel, so that it removes strokes up to 4 pixels wide
 _MEDIAN_NOISE = 1  # grey levels of a codec's noise that are left after that median
@@ -153,7 +154,7 @@ def _notch(hull: np.ndarray, echoes: np.ndarray) -> np.ndarray:
             inset = len(order) // 5
             ends.append((area[order[inset]] / area[order[-1 - inset]], axis, order[:3]))
     taper, axis, mouth = min(ends, key=lambda end: end[0])
-    if taper > 0.9:
+    if taper > _FAN_TAPER:
         return np.zeros_like(hull)
     gaps = hull & ~ndimage.binary_fill_holes(echoes)
     # Slivers along a ragged edge would join the notch to shadows.

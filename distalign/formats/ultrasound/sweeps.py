@@ -14,9 +14,8 @@ from distalign.data.digests import digest, last_change
 from distalign.data.patches import Batch, Patches, Plane, check_grid
 from distalign.data.stack import MAX_SLICE_PIXELS
 from distalign.errors import DataError
-from distalign.formats.files import naming
-from distalign.formats.found import stamp
-from distalign.formats.mr.itk import COLOUR, ITK_SUFFIXES, data_file_of
+from distalign.formats.files import naming, stamp
+from distalign.formats.itk_file import ITK_SUFFIXES, data_file_of
 from distalign.formats.ultrasound.images import itk_header, itk_pixels
 from distalign.formats.ultrasound.placing import Grid, compounded, corners, footprint, grid_around
 from distalign.formats.ultrasound.plus_calibration import (
@@ -32,6 +31,9 @@ SWEEP_SUFFIXES = tuple(f".igs{suffix}" for suffix in ITK_SUFFIXES)
 _FIELD = re.compile(r"Seq_Frame(\d+)_(.+)")
 _TRANSFORM = re.compile(r"(.+?)To([A-Z].*)Transform")
 _ORIENTATION = re.compile(r"[MU][FN][AD]?")
+_COLOUR = re.compile(r"^kinds:.*(color|complex|matrix)", re.MULTILINE)
+_WORLD_FRAMES = ("Reference", "Tracker", "World")  # PLUS's names, the most usual first
+_FINEST_DEFAULT_MM = 0.5
 _MOST_FRAMES = 100_000  # in a file, skipped ones included: an hour of video
 _RIGID = 1e-3
 _FROZEN = 3  # repeats of a picture; a grabber that is faster than the scanner gives fewer
@@ -48,7 +50,7 @@ def open_sweep(path: Path, calibration: Path | None, spacing: float | None) -> P
     # ITK presents a NRRD's list of frames as the components of one 2D image.
     listed = len(size) == 2 and path.suffix.lower() in (".nrrd", ".nhdr")
     with naming(path):
-        if len(size) > 3 or (channels > 1 and (not listed or COLOUR.search(header.text))):
+        if len(size) > 3 or (channels > 1 and (not listed or _COLOUR.search(header.text))):
             raise DataError("its frames are in colour or 3D: save grey 2D frames")
         count = size[2] if len(size) == 3 else channels
         # The file is read whole, as one slice's frames are.
@@ -66,7 +68,7 @@ def open_sweep(path: Path, calibration: Path | None, spacing: float | None) -> P
         shape = [side.stop - side.start for side in box]
         points = np.concatenate([corners(shape, pose) for pose in poses])
         if not (steps := (spacing,) * 3 if spacing else setup.spacing):
-            steps = (max(0.5, float(np.linalg.norm(poses[0, :3, :2], axis=0).max())),) * 3
+            steps = (max(_FINEST_DEFAULT_MM, float(_pixel_mm(poses).max())),) * 3
             notes.append(f"No output spacing is given; {steps[0]:.3g} mm is used.")
         lattice = np.diag([*steps, 1.0])
         lattice[:3, 3] = points.min(0)  # as PLUS does, so that the volumes can be compared
@@ -137,7 +139,7 @@ def _poses(fields: Fields, setup: Calibration) -> tuple[list[int], np.ndarray, l
     tracked = {(m[1], m[2]): name for name in names if (m := _TRANSFORM.fullmatch(name))}
     links = list(dict.fromkeys([*tracked, *setup.transforms]))
     known = {frame for link in links for frame in link}
-    usual = (frame for frame in ("Reference", "Tracker", "World") if frame in known)
+    usual = (frame for frame in _WORLD_FRAMES if frame in known)
     route = chain(links, setup.image, setup.reference or next(usual, "Reference"))
     if not any(link in tracked for link, _ in route):
         raise DataError("no transform on the way from the image is tracked: check the calibration")
@@ -162,7 +164,7 @@ def _poses(fields: Fields, setup: Calibration) -> tuple[list[int], np.ndarray, l
         poses = (np.linalg.inv(matrices) if inverted else matrices) @ poses
     # The frames' names are the user's own words, so notes give only PLUS's standard ones.
     last = route[-1][0][0 if route[-1][1] else 1]
-    end = last if last in ("Reference", "Tracker", "World") else "configured reference"
+    end = last if last in _WORLD_FRAMES else "configured reference"
     notes = [f"Positions are in mm in the {end} frame, not in the patient's coordinates."]
     if skipped := int((~usable).sum()):
         notes.append(f"{skipped} of {len(usable)} frames are skipped: invalid pose or image.")
@@ -179,9 +181,14 @@ def _poses(fields: Fields, setup: Calibration) -> tuple[list[int], np.ndarray, l
     return frames.tolist(), poses[frames], notes
 
 
+def _pixel_mm(poses: np.ndarray) -> np.ndarray:
+    """The (col, row) size of a pixel."""
+    return np.linalg.norm(poses[0, :3, :2], axis=0)
+
+
 def _in_mm(poses: np.ndarray, stated: np.ndarray, notes: list[str]) -> np.ndarray:
     """The pixel size is the calibration's, or if that is rigid the (col, row) one stated."""
-    calibrated = np.linalg.norm(poses[0, :3, :2], axis=0)
+    calibrated = _pixel_mm(poses)
     if not np.allclose(calibrated, 1, atol=_RIGID):
         if not (np.allclose(stated, 1) or np.allclose(stated, calibrated, _RIGID)):
             notes.append("The pixel size is the calibration's; the file's ElementSpacing differs.")
@@ -194,7 +201,7 @@ def _in_mm(poses: np.ndarray, stated: np.ndarray, notes: list[str]) -> np.ndarra
 def _check_moving(poses: np.ndarray, size: tuple[int, ...]) -> None:
     places = np.array([corners([size[1], size[0]], pose) for pose in poses])
     travel = np.linalg.norm(np.ptp(places, axis=0), axis=-1).max()
-    if len(poses) > 1 and travel < np.linalg.norm(poses[0, :3, :2], axis=0).min():
+    if len(poses) > 1 and travel < _pixel_mm(poses).min():
         raise DataError(
             f"its frames all land in one place, within {travel:.2g} mm: the poses may be in "
             "metres, or of a marker that is not on the probe"

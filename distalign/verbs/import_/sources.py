@@ -44,7 +44,7 @@ def _in_scanner_files(
     for skipped in surveyed.left_out:
         text = f"left out {skipped.count} file(s) at {skipped.path}: {skipped.reason}"
         listener.noted(text, topic=f"left out: {skipped.reason.partition(' (')[0]}")
-    for folder in surveyed.barren:
+    for folder in surveyed.without_scans:
         listener.noted(f"found no scan in {folder}", "folders without a scan")
     names = supplied_names(surveyed.found, Path(options.names), listener) if options.names else {}
     read_with = replace(options, names=None).without_paths()

@@ -22,14 +22,17 @@ from distalign.formats.found import Found, LeftOut, Packed
 from distalign.formats.mr.dicom.clock import timeline
 from distalign.formats.mr.dicom.examinations import examinations, stack_names
 from distalign.formats.mr.dicom.frame import Frame
-from distalign.formats.mr.dicom.grouping import SAME_PLACE_MM, Acquisition, acquisitions
+from distalign.formats.mr.dicom.grouping import Acquisition, acquisitions
 from distalign.formats.mr.dicom.instants import without_copies
-from distalign.formats.mr.dicom.navigators import Turns
 from distalign.formats.mr.dicom.pixels import Source, blocks_of
 from distalign.formats.mr.dicom.readings import across_midnight
 from distalign.formats.mr.dicom.selection import select
 from distalign.formats.mr.gaps import missing_notes
+from distalign.formats.mr.placement import IN_LINE_MM, SAME_PLACE_MM
 from distalign.formats.mr.scaling import on_one_scale
+
+_ORTHONORMAL = 0.01  # direction cosines are rounded
+_SKIPPED_SLICE = 1.9  # of the stated spacing: a step so long has room for another slice
 
 
 def find_scans(
@@ -47,17 +50,19 @@ def find_scans(
         stack: one for stack, one in zip(stacks, alone, strict=True) if isinstance(one.scan, Stack)
     }
     scans = [one for stack, one in zip(stacks, alone, strict=True) if stack not in sound]
-    scans += [_together(own, [sound[stack] for stack in own]) for own in examinations(list(sound))]
+    scans += [
+        _as_one_subject(own, [sound[stack] for stack in own]) for own in examinations(list(sound))
+    ]
     return scans, unwanted + strays
 
 
 def _found(stack: Acquisition, damaged: Sequence[Path]) -> Found:
     where = Path(os.path.commonpath(list({frame.path.parent for frame in stack.frames})))
-    harmed = sum(path.is_relative_to(where) for path in damaged)
-    return Found.of(None, where, _origin(stack, str(where)), lambda: _assemble(stack, harmed))
+    nearby = sum(path.is_relative_to(where) for path in damaged)
+    return Found.of(None, where, _origin(stack, str(where)), lambda: _assemble(stack, nearby))
 
 
-def _together(stacks: list[Acquisition], alone: list[Found]) -> Found:
+def _as_one_subject(stacks: list[Acquisition], alone: list[Found]) -> Found:
     """One subject on one clock, which is known as its first stack was, or else as any other."""
     if len(alone) == 1:
         return alone[0]
@@ -146,10 +151,11 @@ def _assemble(stack: Acquisition, damaged: int) -> Stack:
             f"{damaged} damaged file(s) lie among this scan's: any frames in them are missing."
         )
     navigator = None
-    if turns := stack.navigator:
-        navigator = _navigator(turns, by_frame(lambda f: turns.places.get(id(f), np.nan), np.nan))
+    if navigated := stack.navigator:
+        place = by_frame(lambda frame: navigated.places.get(id(frame), np.nan), np.nan)
+        navigator = _navigator(navigated.frames, place)
         notes.append(
-            f"{len(turns.frames):,} images of one place, between the others, are a navigator."
+            f"{len(navigated.frames):,} images of one place, between the others, are a navigator."
         )
         if navigator is None:
             notes.append(f"It is past the limit of {MAX_FRAMES:,} frames, and is not used.")
@@ -188,20 +194,21 @@ def _sources(
     return sources, dtype, notes
 
 
-def _navigator(turns: Turns, place: np.ndarray) -> Navigator | None:
-    shape = (len(turns.frames), *turns.frames[0].shape)
+def _navigator(frames: list[Frame], place: np.ndarray) -> Navigator | None:
+    shape = (len(frames), *frames[0].shape)
     if shape[0] > MAX_FRAMES or math.prod(shape) > MAX_SLICE_PIXELS:
         return None
-    sources, dtype, _ = _sources([turns.frames], [range(shape[0])])
+    sources, dtype, _ = _sources([frames], [range(shape[0])])
     (block,) = blocks_of(sources, shape, dtype)
-    return Navigator(shape, dtype, _affine(Acquisition(turns.frames[:1]))[0], place, block.load)
+    return Navigator(shape, dtype, _affine(Acquisition(frames[:1]))[0], place, block.load)
 
 
 def _affine(stack: Acquisition) -> tuple[np.ndarray, list[str]]:
     """`[col, row, slice, 1]` to LPS mm, having checked that it puts every frame where it was."""
     first, positions = stack.frames[0], stack.positions
     directions = np.reshape(first.orientation, (2, 3))
-    if not np.allclose(directions @ directions.T, np.eye(2), atol=0.01) or min(first.pixel_mm) <= 0:
+    orthonormal = np.allclose(directions @ directions.T, np.eye(2), atol=_ORTHONORMAL)
+    if not orthonormal or min(first.pixel_mm) <= 0:
         raise DataError(f"{first.path} has an impossible ImageOrientationPatient or PixelSpacing")
 
     notes = []
@@ -221,7 +228,7 @@ def _affine(stack: Acquisition) -> tuple[np.ndarray, list[str]]:
     _check_even(stack, step)
     if (sideways := np.linalg.norm(np.cross(step, stack.normal))) > SAME_PLACE_MM:
         notes.append(f"Each slice lies {sideways:.2f} mm to the side of the last: a sheared grid.")
-    if first.slice_mm and (apart := step @ stack.normal) > 1.9 * first.slice_mm:
+    if first.slice_mm and (apart := step @ stack.normal) > _SKIPPED_SLICE * first.slice_mm:
         notes.append(
             f"Slices are evenly {apart:.2f} mm apart, but their headers give a spacing or "
             f"thickness of {first.slice_mm:.2f} mm: slices between them may be missing."
@@ -246,7 +253,7 @@ def _check_even(stack: Acquisition, step: np.ndarray) -> None:
         )
     for index, frames in enumerate(stack.slices):
         off = np.linalg.norm([frame.position for frame in frames] - expected[index], axis=1)
-        if off.max() > 2 * SAME_PLACE_MM:
+        if off.max() > IN_LINE_MM:
             raise DataError(
                 f"{frames[off.argmax()].path}, in slice {index}, lies {off.max():.2f} mm out "
                 "of line with the stack. Slices are never shifted: import only those that line up"

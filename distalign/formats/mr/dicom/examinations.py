@@ -15,8 +15,10 @@ from distalign.formats.mr.dicom.readings import DAY_S
 from distalign.formats.mr.dicom.tags import KINDS
 
 _LEAST_FRAMES = 4  # as stacking needs; a stack with fewer would fail its whole subject
-_LONGEST_PAUSE_S, _MOST_ECHO_RATIO = 1800.0, 1.5
-_PARALLEL, _SAME_ANATOMY = np.cos(np.radians(15)), 0.5  # the second is a share of a stack
+_LONGEST_PAUSE_S = 1800.0
+_MOST_ECHO_RATIO = 1.5
+_PARALLEL = np.cos(np.radians(15))
+_SAME_ANATOMY = 0.5  # the share of a stack that lies in one that it repeats
 
 
 def examinations(stacks: Sequence[Acquisition]) -> list[list[Acquisition]]:

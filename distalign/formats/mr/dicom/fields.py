@@ -11,6 +11,7 @@ import pydicom
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
+from distalign.formats.dicom_file import field_text
 from distalign.formats.found import Damaged
 
 Private = tuple[int, str, int]  # its group, its owner in capitals, and its offset in their block
@@ -57,10 +58,6 @@ def _tag(keyword: str) -> int:
     return int(Tag(keyword))
 
 
-def _text(value: bytes) -> str:
-    return value.decode("latin-1").strip(" \0")
-
-
 def _numbers(text: str) -> tuple[float, ...]:
     if not text:
         return ()
@@ -85,12 +82,12 @@ class Header:
     def raw(self, tag: int) -> bytes:
         """Nothing for a field that is absent, or too long to have been read."""
         value = self._values.get(tag)
-        return (
-            value.encode() if isinstance(value, str) else value if isinstance(value, bytes) else b""
-        )
+        if isinstance(value, str):
+            return value.encode()
+        return value if isinstance(value, bytes) else b""
 
     def text(self, name: str) -> str:
-        return _text(self.raw(_tag(name)))
+        return field_text(self.raw(_tag(name)))
 
     def unsigned(self, name: str) -> int:
         """A binary field that must be there."""
@@ -111,13 +108,13 @@ class Header:
 
     def private_number(self, *fields: Private) -> float | None:
         """The first of these text fields that holds one."""
-        texts = (_text(self.private(field)) for field in fields)
+        texts = (field_text(self.private(field)) for field in fields)
         return next((number for text in texts for number in _numbers(text)), None)
 
     @cached_property
     def _blocks(self) -> dict[tuple[int, str], int]:
         owners = (tag for tag in self._values if tag >> 16 & 1 and 0x10 <= tag & 0xFFFF <= 0xFF)
-        return {(tag >> 16, _text(self.raw(tag)).upper()): tag & 0xFF for tag in owners}
+        return {(tag >> 16, field_text(self.raw(tag)).upper()): tag & 0xFF for tag in owners}
 
     def image_type(self) -> tuple[str, ...]:
         return tuple(part.strip() for part in self.text("ImageType").upper().split("\\"))

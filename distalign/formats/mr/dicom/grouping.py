@@ -11,20 +11,23 @@ from typing import TypeVar
 import numpy as np
 
 from distalign.formats.found import LeftOut
+from distalign.formats.groups import grouped
 from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.kinds import Kinds
-from distalign.formats.mr.dicom.navigators import Turns, without_navigators
+from distalign.formats.mr.dicom.navigators import NavigatorFrames, without_navigators
 from distalign.formats.mr.dicom.readings import DAY_S, across_midnight
-from distalign.formats.mr.dicom.selection import grouped, protocol_of
+from distalign.formats.mr.dicom.selection import protocol_of
+from distalign.formats.mr.placement import SAME_PLACE_MM
 
 T = TypeVar("T")
-SAME_PLACE_MM = 0.1
 SAME_DIRECTION = 5e-4  # about 0.2 mm at the far edge of a 400 mm image
 SHORT_PAUSE_S = 20.0  # between series of one time point each: never starts a new scan
 LONG_PAUSE_S = 120.0  # always does
+PAUSE_RATIO = 5  # between those two, a pause of so many usual ones does
+SLICE_PAUSE_S = 600.0  # starts a new scan, between series of one slice each
+_SAME_ECHO = 0.9  # the least ratio of two echo times of one protocol
+_LEAST_REPEATS = 3  # fewer files or series may look alike by accident
 _MIXED = ("mixed",)
-_HEAP = 3  # so many of a thing are no accident
-SLICE_PAUSE_S = 600.0  # the same, between series of one slice each
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +38,7 @@ class Acquisition:
     notes: tuple[str, ...] = ()
     doubt: str = ""  # why the user has to choose
     kind: tuple[object, ...] = ()  # what tells it from other images of its series, if any
-    navigator: Turns | None = None
+    navigator: NavigatorFrames | None = None
 
     @cached_property
     def normal(self) -> np.ndarray:
@@ -55,7 +58,7 @@ class Acquisition:
         return np.array([plane[0].position for plane in self.slices])
 
     @property
-    def moves(self) -> bool:
+    def is_dynamic(self) -> bool:
         return len(self.frames) > len(self.slices)
 
     def covers(self, other: Acquisition) -> np.ndarray:
@@ -71,18 +74,18 @@ def acquisitions(frames: list[Frame]) -> tuple[list[Acquisition], list[LeftOut]]
     for study in grouped(frames, lambda frame: frame.study):
         data, navigators = without_navigators(_with_one_uid(study))
         stacks = [stack for family in _families(data) for stack in _of_each_kind(family)]
-        best = max(map(_worth, stacks))
-        if not any(best) and len(stacks) >= _HEAP:
+        best = max(map(_rank, stacks))
+        if not any(best) and len(stacks) >= _LEAST_REPEATS:
             doubt = f"its {len(stacks)} images share no grid and protocol, so they make no scan"
             stacks = [Acquisition(data, doubt=doubt)]
-            best = _worth(stacks[0])
+            best = _rank(stacks[0])
         for stack in stacks:
-            if _worth(stack) == best:
+            if _rank(stack) == best:
                 kept.append(replace(stack, navigator=_navigator_of(stack, navigators)))
             else:
                 reason = (
                     "a view of one slice, beside a scan of several"
-                    if _worth(stack)[0]
+                    if _rank(stack)[0]
                     else "a localiser or still image, beside a fuller scan"
                 )
                 left_out += [LeftOut(frame.path, reason) for frame in stack.frames]
@@ -92,7 +95,7 @@ def acquisitions(frames: list[Frame]) -> tuple[list[Acquisition], list[LeftOut]]
     return kept, left_out
 
 
-def _navigator_of(stack: Acquisition, navigators: list[Turns]) -> Turns | None:
+def _navigator_of(stack: Acquisition, navigators: list[NavigatorFrames]) -> NavigatorFrames | None:
     """The part of a navigator that was taken with this stack, if most of its frames have one."""
     for own in navigators:
         places = {id(f): own.places[id(f)] for f in stack.frames if id(f) in own.places}
@@ -100,7 +103,9 @@ def _navigator_of(stack: Acquisition, navigators: list[Turns]) -> Turns | None:
             first, last = int(min(places.values())), int(max(places.values())) + 1
             # Those at either end have a data frame on one side only.
             first, last = first - (first == 1), last + (last == len(own.frames) - 2)
-            return Turns(own.frames[first : last + 1], {k: at - first for k, at in places.items()})
+            return NavigatorFrames(
+                own.frames[first : last + 1], {k: at - first for k, at in places.items()}
+            )
     return None
 
 
@@ -109,7 +114,7 @@ def _with_one_uid(study: list[Frame]) -> list[Frame]:
     renewed = set()
     for series in grouped(study, lambda frame: (frame.series_number, frame.protocol)):
         files, uids = {frame.path for frame in series}, {frame.series for frame in series}
-        if series[0].series_number is not None and len(uids) == len(files) >= _HEAP:
+        if series[0].series_number is not None and len(uids) == len(files) >= _LEAST_REPEATS:
             renewed |= files
     return [replace(frame, series="") if frame.path in renewed else frame for frame in study]
 
@@ -129,15 +134,18 @@ def _of_each_kind(family: list[Acquisition]) -> list[Acquisition]:
         parts += [Acquisition(own, (note,), kind=kinds.of(own[0])) for own in groups]
     alike = grouped(parts, lambda stack: kinds.of(stack.frames[0]))
     scans = [scan for own in alike for scan in _join_slices(_join_time_points(own))]
-    if any(scan.moves for scan in scans):
+    if any(scan.is_dynamic for scan in scans):
         return scans
     doubt = f"its images differ in {kinds}, so they are not a series in time"
     return [Acquisition(frames, doubt=doubt, kind=_MIXED)]
 
 
-def _worth(stack: Acquisition) -> tuple[bool, bool]:
-    """Images of many kinds, such as those of a map, are a still scan however many they are."""
-    return stack.moves and stack.kind != _MIXED, len(stack.slices) > 1
+def _rank(stack: Acquisition) -> tuple[bool, bool]:
+    """Whether it is a series in time, and has several slices. Only a study's best are kept.
+
+    Images of many kinds, such as those of a map, are a still scan however many they are.
+    """
+    return stack.is_dynamic and stack.kind != _MIXED, len(stack.slices) > 1
 
 
 def _families(study: list[Frame]) -> list[list[Acquisition]]:
@@ -175,25 +183,27 @@ def _same_protocol(a: Frame, b: Frame) -> bool:
         _same_grid(a, b)
         and a.image_type == b.image_type
         and protocol_of(a) == protocol_of(b)
-        and min(echoes) >= 0.9 * max(echoes)
+        and min(echoes) >= _SAME_ECHO * max(echoes)
     )
 
 
 def _by_coordinates(family: list[Acquisition]) -> list[list[Acquisition]]:
     """A new frame of reference means that the patient has been positioned again."""
     parts = grouped(family, lambda stack: stack.frames[0].coordinates)
-    anonymised = len(parts) == len(family) > 2  # a fresh UID in every series says nothing
+    anonymised = (
+        len(parts) == len(family) >= _LEAST_REPEATS
+    )  # a fresh UID in every series says nothing
     return [family] if anonymised else parts
 
 
 def _join_time_points(family: list[Acquisition]) -> list[Acquisition]:
     """Join series that each hold one frame of the same slices."""
-    stills = sorted((s for s in family if not s.moves), key=lambda s: -len(s.slices))
-    joined = [stack for stack in family if stack.moves]
+    stills = sorted((s for s in family if not s.is_dynamic), key=lambda s: -len(s.slices))
+    joined = [stack for stack in family if stack.is_dynamic]
     for place in _alike(stills, lambda fullest, other: bool(fullest.covers(other).all())):
         ordered, pauses = _in_order(place)
         usual = float(np.median(pauses)) if len(pauses) else 0.0
-        longest = min(max(5 * usual, SHORT_PAUSE_S), LONG_PAUSE_S)
+        longest = min(max(PAUSE_RATIO * usual, SHORT_PAUSE_S), LONG_PAUSE_S)
         joined += [_joined(run, "time point") for run in _split(ordered, pauses > longest)]
     return joined
 
@@ -202,17 +212,17 @@ def _join_slices(family: list[Acquisition]) -> list[Acquisition]:
     """Join series that each hold one slice. A slice that comes round again starts a new scan."""
     joined = [stack for stack in family if len(stack.slices) > 1]
     ordered, pauses = _in_order([stack for stack in family if len(stack.slices) == 1])
-    sittings = _split(ordered, pauses > SLICE_PAUSE_S)
+    periods = _split(ordered, pauses > SLICE_PAUSE_S)
     apart = ("Series of the same protocol, over 10 minutes away, are not joined to this scan.",)
-    for sitting in sittings:
+    for period in periods:
         runs: list[list[Acquisition]] = [[]]
-        for stack in sitting:
+        for stack in period:
             if any(earlier.covers(stack).any() for earlier in runs[-1]):
                 runs.append([])
             runs[-1].append(stack)
         scans = [_joined(run, "slice") for run in runs]
         if all(scans[0].covers(scan).all() for scan in scans):
-            joined += [replace(s, notes=s.notes + apart) for s in scans] if sittings[1:] else scans
+            joined += [replace(s, notes=s.notes + apart) for s in scans] if periods[1:] else scans
         else:
             # Half of the slices would pass for a whole scan.
             again = ", ".join(f"{run[0].frames[0].series_number or 0:g}" for run in runs[1:])
@@ -220,7 +230,7 @@ def _join_slices(family: list[Acquisition]) -> list[Acquisition]:
                 f"series {again} repeats a slice that an earlier series holds, and new slices "
                 "follow: move the series that you do not want out of the folder"
             )
-            joined.append(Acquisition(_joined(sitting, "slice").frames, doubt=doubt))
+            joined.append(Acquisition(_joined(period, "slice").frames, doubt=doubt))
     return joined
 
 

@@ -8,7 +8,6 @@ import sys
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from pydicom.config import IGNORE
@@ -17,11 +16,13 @@ from pydicom.uid import UID
 from distalign.data.digests import digest
 from distalign.data.stack import MAX_FRAMES, MAX_SLICES
 from distalign.formats import own_exports
-from distalign.formats.found import Damaged, Unwanted, stamp
+from distalign.formats.dicom_file import DEFERRED_BYTES, is_dicom, read_dicom
+from distalign.formats.files import stamp
+from distalign.formats.found import Damaged, Unwanted
+from distalign.formats.mr.components import NOT_MAGNITUDE
 from distalign.formats.mr.dicom.fields import Header, Private, frame_headers
 from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.mosaic import TILED, Tile, tiles
-from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble, may_be_bare, read_dicom
 from distalign.formats.mr.dicom.pixel_faults import pixel_fault, rescale_fault
 from distalign.formats.mr.dicom.tags import (
     GE_B_VALUE,
@@ -33,11 +34,8 @@ from distalign.formats.mr.dicom.tags import (
     WANTED,
 )
 
-_FIRST_FIELDS_BYTES = 2048
 MOST_FRAMES = MAX_FRAMES * MAX_SLICES // 50  # in one file
 NO_GEOMETRY = (0.0, 0.0, 0.0), (1.0, 0.0, 0.0, 0.0, 1.0, 0.0), (1.0, 1.0)
-NOT_MAGNITUDE = {"P", "PHASE", "PHASE MAP", "R", "REAL", "I", "IMAGINARY", "VELOCITY MAP"}
-NOT_MAGNITUDE |= {"FIELD_MAP", "VELOCITY"}
 TIME_OF_DAY = re.compile(r"([01]\d|2[0-3]):?([0-5]\d):?([0-6]\d(?:\.\d+)?)")
 
 _PHASE_COMMENT = re.compile(
@@ -48,16 +46,14 @@ _PHASE_COMMENT = re.compile(
 def read_frames(path: Path) -> list[Frame]:
     """The frames of a file. Raises `Unwanted` with the reason if it has none to offer."""
     with path.open("rb") as file:
-        start = file.read(START_BYTES)
-        if not start:
-            raise Damaged("an empty file")
-        if not (has_preamble(start) or (may_be_bare(start) and _names_its_class(file))):
+        if not is_dicom(file):
+            if not file.read(1):
+                raise Damaged("an empty file")
             if path.suffix.lower() in (".dcm", ".ima") and not path.name.startswith("."):
                 raise Damaged("named like DICOM, but it has no DICOM header")
             raise Unwanted("not a kind of file that is read")
-        file.seek(0)
         try:
-            header = Header(read_dicom(file, specific_tags=WANTED, defer_size=1024))
+            header = Header(read_dicom(file, specific_tags=WANTED, defer_size=DEFERRED_BYTES))
             _check_kind(header)
             return _frames(header, path)
         except Unwanted:
@@ -66,12 +62,6 @@ def read_frames(path: Path) -> list[Frame]:
             raise Damaged("a DICOM file whose header there is not enough memory to read") from error
         except Exception as error:  # pydicom has no one error for a malformed file
             raise Damaged(f"a DICOM file that is damaged or cut short ({error})") from error
-
-
-def _names_its_class(file: BinaryIO) -> bool:
-    """Any file may start like a tag by chance, but DICOM's root UID follows within a few fields."""
-    file.seek(0)
-    return b"1.2.840.10008." in file.read(_FIRST_FIELDS_BYTES)
 
 
 def _check_kind(header: Header) -> None:
@@ -151,7 +141,7 @@ def _frame(
         pixel_mm = pixel_mm if len(pixel_mm) == 2 else NO_GEOMETRY[2]
 
     scale = header.private(PHILIPS_SCALE_SLOPE)
-    acquired = (_seconds(text("AcquisitionDateTime")[8:]), _seconds(text("AcquisitionTime")))
+    acquired = _seconds(text("AcquisitionDateTime")[len("YYYYMMDD") :])
     patient = text("PatientID"), text("PatientName"), text("PatientBirthDate")
     return Frame(
         path=path,
@@ -180,7 +170,7 @@ def _frame(
         dtype=_dtype(header.unsigned("PixelRepresentation"), header.unsigned("BitsAllocated")),
         rescale=(number("RescaleSlope") or 1.0, number("RescaleIntercept") or 0.0),
         scale_slope=struct.unpack("<f", scale)[0] if len(scale) == 4 else None,
-        acquired_s=acquired[0] if acquired[0] is not None else acquired[1],
+        acquired_s=_seconds(text("AcquisitionTime")) if acquired is None else acquired,
         created_s=_seconds(text("ContentTime")),
         private_s=header.private_number(*TIMERS),
         trigger_ms=number("TriggerTime"),
@@ -197,11 +187,9 @@ def _stated(header: Header, fields: tuple[str | Private, ...]) -> str:
     def text(field: str | Private) -> str:
         if isinstance(field, str):
             return header.text(field)
-        return (
-            str(header.private_number(field) or "")
-            if field == GE_B_VALUE
-            else header.private(field).decode("latin-1")
-        )
+        if field == GE_B_VALUE:
+            return str(header.private_number(field) or "")
+        return header.private(field).decode("latin-1")
 
     return sys.intern("|".join(map(text, fields)))
 

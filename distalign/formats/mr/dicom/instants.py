@@ -7,11 +7,12 @@ from itertools import pairwise
 import numpy as np
 
 from distalign.errors import DataError
+from distalign.formats.groups import grouped
 from distalign.formats.mr.dicom.clock import LONGEST_SCAN_S
 from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.pixels import stored_pixels
 from distalign.formats.mr.dicom.readings import across_midnight, resolution_s
-from distalign.formats.mr.dicom.selection import grouped
+from distalign.formats.mr.rhythm import TICK_TOLERANCE
 
 
 def without_copies(frames: list[Frame]) -> list[Frame]:
@@ -19,7 +20,7 @@ def without_copies(frames: list[Frame]) -> list[Frame]:
     instants = grouped(
         frames, lambda f: (f.acquired_s, f.private_s, f.trigger_ms, f.temporal_position)
     )
-    if len(instants) in (1, len(frames)) or _clock_is_to_blame(instants):
+    if len(instants) in (1, len(frames)) or _clock_is_unreliable(instants):
         return frames
     kept = []
     for own in instants:
@@ -34,11 +35,12 @@ def without_copies(frames: list[Frame]) -> list[Frame]:
     return kept
 
 
-def _clock_is_to_blame(instants: list[list[Frame]]) -> bool:
+def _clock_is_unreliable(instants: list[list[Frame]]) -> bool:
     """Whether it ticks more slowly than the frames come, or has been scrambled."""
     stated = {own[0].acquired_s for own in instants} - {None}
     if len(stated) < len(instants):  # another field tells them apart
         return False
     seconds = across_midnight(np.array(list(stated)))
     step = np.median(np.diff(np.sort(seconds)))
-    return bool(step < 1.5 * resolution_s(np.array(list(stated))) or seconds.max() > LONGEST_SCAN_S)
+    coarse = step < TICK_TOLERANCE * resolution_s(np.array(list(stated)))
+    return bool(coarse or seconds.max() > LONGEST_SCAN_S)

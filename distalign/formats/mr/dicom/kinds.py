@@ -8,16 +8,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from distalign.formats.groups import grouped
 from distalign.formats.mr.dicom.frame import Frame
-from distalign.formats.mr.dicom.selection import grouped, place_of
+from distalign.formats.mr.dicom.selection import place_of
 from distalign.formats.mr.dicom.tags import KINDS
 
 _NAMES = list(KINDS)
 # A scanner may adjust these a little as it goes, for instance to limit heating.
-_MEASURED, _SAME = (
-    {"inversion time", "flip angle", "echo time", "repetition time", "thickness"},
-    1.1,
-)
+_MEASURED = {"inversion time", "flip angle", "echo time", "repetition time", "thickness"}
+_SAME = 1.1  # the greatest ratio of two such values that count as one
 # These may also merely count, or mark the parts of a scan.
 _DESCRIPTIVE = {"repetition time", "thickness", "sequence", "contrast agent", "comment"}
 _NUMBER = re.compile(r"\d+\.?\d*(e[-+]?\d+)?", re.IGNORECASE)
@@ -40,7 +39,7 @@ class Kinds:
         )
         places, telling = grouped(ordered, place_of), {}
         for field, name in enumerate(_NAMES):
-            same = _equivalents(Counter(frame.kind[field] for frame in frames), name in _MEASURED)
+            same = _equivalents(Counter(frame.kind[field] for frame in frames), name)
             runs = ([same[frame.kind[field]] for frame in own] for own in places)
             if any(_take_turns(run) if name in _DESCRIPTIVE else len(set(run)) > 1 for run in runs):
                 telling[field] = same
@@ -53,9 +52,9 @@ class Kinds:
         return " and ".join(_NAMES[field] for field in self.values)
 
 
-def _equivalents(counts: Counter[str], measured: bool) -> dict[str, str]:
+def _equivalents(counts: Counter[str], name: str) -> dict[str, str]:
     """Each value as itself; or a measure as the least of those that are about the same."""
-    found = {text: _NUMBER.search(text) for text in counts} if measured else {}
+    found = {text: _NUMBER.search(text) for text in counts} if name in _MEASURED else {}
     numbers = {text: float(number[0]) for text, number in found.items() if number}
     if not numbers:
         return {text: text for text in counts}

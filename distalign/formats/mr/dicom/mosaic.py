@@ -11,8 +11,8 @@ import numpy as np
 import pydicom
 
 from distalign.data.stack import MAX_SLICES
+from distalign.formats.dicom_file import read_dicom
 from distalign.formats.found import Unwanted
-from distalign.formats.mr.dicom.opening import read_dicom
 
 TILED = frozenset({"MOSAIC", "VFRAME"})  # in ImageType
 _UIH_SLICES = (0x0065, 0x51, "Image Private Header")  # a sequence with an item for each tile
@@ -33,15 +33,17 @@ def tiles(path: Path) -> list[Tile]:
         return _of_a_grid(dataset) if "VFRAME" in dataset.ImageType else _of_a_mosaic(dataset)
 
 
-def _layout(dataset: pydicom.Dataset, count: int, square: bool) -> tuple[int, int, int]:
-    """The tiles along a row, and each one's rows and columns."""
+def _across(count: int) -> int:
+    """The tiles along a row."""
     if count > MAX_SLICES:
         raise Unwanted(f"a mosaic of {count:,} slices, past the limit of {MAX_SLICES:,}")
-    across = math.ceil(math.sqrt(count))
-    down = across if square else math.ceil(count / across)
+    return math.ceil(math.sqrt(count))
+
+
+def _tile_shape(dataset: pydicom.Dataset, down: int, across: int) -> tuple[int, int]:
     if dataset.Rows % down or dataset.Columns % across:
-        raise ValueError(f"{count} tiles do not fit the mosaic")
-    return across, dataset.Rows // down, dataset.Columns // across
+        raise ValueError(f"{down} x {across} tiles do not fit the mosaic")
+    return dataset.Rows // down, dataset.Columns // across
 
 
 def _of_a_grid(dataset: pydicom.Dataset) -> list[Tile]:
@@ -52,7 +54,8 @@ def _of_a_grid(dataset: pydicom.Dataset) -> list[Tile]:
         raise Unwanted(
             "a United Imaging grid that has lost the header which places its slices"
         ) from None
-    side, rows, cols = _layout(dataset, len(items), square=False)
+    side = _across(len(items))
+    rows, cols = _tile_shape(dataset, math.ceil(len(items) / side), side)
     times = [
         item.get("AcquisitionTime") or item.get("AcquisitionDateTime", "")[8:] for item in items
     ]
@@ -70,7 +73,8 @@ def _of_a_mosaic(dataset: pydicom.Dataset) -> list[Tile]:
     normal = csareader.get_slice_normal(csa) if csa else None
     if not count or normal is None or not dataset.get("SpacingBetweenSlices"):
         raise Unwanted("a Siemens mosaic that has lost the header which places its slices")
-    side, rows, cols = _layout(dataset, count, square=True)
+    side = _across(count)
+    rows, cols = _tile_shape(dataset, side, side)
     across, down = np.array(dataset.ImageOrientationPatient, float).reshape(2, 3)
     row_mm, col_mm = map(float, dataset.PixelSpacing)
     # The stated position is that of the whole mosaic, centred on the first slice.

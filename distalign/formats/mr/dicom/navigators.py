@@ -11,44 +11,51 @@ from itertools import compress
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from distalign.formats.groups import grouped
 from distalign.formats.mr.dicom.frame import Frame
 from distalign.formats.mr.dicom.readings import across_midnight
-from distalign.formats.mr.dicom.selection import grouped, protocol_of
+from distalign.formats.mr.dicom.selection import protocol_of
 
-_OFTENER = 1.8  # than the slices beside it, which is how often it is taken among its own kind
-_LEAST_TURNS, _LONGEST_PERIOD = 4, 16  # the second is in images
-_KEPT_UP = 0.7  # the share of a scan over which a period must hold
-_PAUSE_STEPS, _LONG_PAUSE_S = 2.5, 120.0  # the first is of the usual time between images
+_RATE_RATIO = 1.8  # a navigator on the stack's own grid is taken so much more often than a slice
+_LEAST_TURNS = 4
+_LONGEST_PERIOD = 16  # images
+_PERIODIC_SHARE = 0.7  # of a scan, over which a period must hold
+_PAUSE_STEPS = 2.5  # of the usual time between images: it ends a run
+_LONG_PAUSE_S = 120.0  # it ends a block of runs
 _MOSTLY = 0.9
 
 
 @dataclass(frozen=True)
-class Turns:
+class NavigatorFrames:
     """A navigator's frames in order, and where among them each data frame was taken."""
 
     frames: list[Frame]
     places: dict[int, float]  # by the `id` of a data frame; 2.5 is halfway between frames 2 and 3
 
 
-def without_navigators(study: list[Frame]) -> tuple[list[Frame], list[Turns]]:
+def without_navigators(study: list[Frame]) -> tuple[list[Frame], list[NavigatorFrames]]:
     """The data frames of a study, and its navigators."""
     views = Counter(map(_view, study))
     moving = [frame for frame in study if views[_view(frame)] > 1]
-    found = [own for sitting in _sittings(moving) for own in _navigators(*sitting)]
+    found = [own for block in _blocks(moving) for own in _navigators(*block)]
     gone = {id(frame) for own in found for frame in own.frames}
     return [frame for frame in study if id(frame) not in gone], found
 
 
-def _navigators(frames: list[Frame], clock: np.ndarray, runs: np.ndarray) -> Iterator[Turns]:
+def _navigators(
+    frames: list[Frame], clock: np.ndarray, runs: np.ndarray
+) -> Iterator[NavigatorFrames]:
     if len(frames) < 2 * _LEAST_TURNS:
         return
     views = list(map(_view, frames))
     numbers = {view: number for number, view in enumerate(dict.fromkeys(views))}
     view_of = np.array([numbers[view] for view in views])
-    for view in _navigating(view_of, runs, [grid for grid, _ in numbers]):
+    for view in _navigator_views(view_of, runs, [grid for grid, _ in numbers]):
         marked = _its_frames(frames, view_of == view, clock, runs)
         places = zip(frames, _places(marked, clock, runs), strict=True)
-        yield Turns(list(compress(frames, marked)), {id(f): at for f, at in places if at >= 0})
+        yield NavigatorFrames(
+            list(compress(frames, marked)), {id(f): at for f, at in places if at >= 0}
+        )
 
 
 def _view(frame: Frame) -> tuple[Hashable, Hashable]:
@@ -61,10 +68,10 @@ def _series(frame: Frame) -> Hashable:
     return frame.series_key
 
 
-def _sittings(frames: list[Frame]) -> Iterator[tuple[list[Frame], np.ndarray, np.ndarray]]:
+def _blocks(frames: list[Frame]) -> Iterator[tuple[list[Frame], np.ndarray, np.ndarray]]:
     """Frames in the order that they were taken; their seconds, or else turns; and their runs.
 
-    A run has no pause in it, and a sitting no long one.
+    A run has no pause in it, and a block no long one.
     """
     timed: list[Frame] = []
     numbered: list[Frame] = []
@@ -87,7 +94,7 @@ def _sittings(frames: list[Frame]) -> Iterator[tuple[list[Frame], np.ndarray, np
             yield [timed[k] for k in own], seconds[own], np.r_[0, np.cumsum(breaks)]
 
 
-def _navigating(view_of: np.ndarray, runs: np.ndarray, grids: list[Hashable]) -> list[int]:
+def _navigator_views(view_of: np.ndarray, runs: np.ndarray, grids: list[Hashable]) -> list[int]:
     """The views that take turns with two or more slices of one grid."""
     counts, on_grid = np.bincount(view_of), Counter(grids[view] for view in set(view_of.tolist()))
     turning = (np.diff(view_of) != 0) & (np.diff(runs) == 0)
@@ -105,9 +112,9 @@ def _navigating(view_of: np.ndarray, runs: np.ndarray, grids: list[Hashable]) ->
         if len(beside) > 1:
             turns = meetings.sum() / 2
             # A slice that two stacks share has more frames too, but comes round no sooner.
-            sooner = gap(view) <= max(np.median(list(map(gap, beside))) / _OFTENER, 2)
-            oftener = sooner and turns >= _OFTENER * np.median(counts[beside])
-            if on_grid[grids[view]] == 1 or oftener:
+            sooner = gap(view) <= max(np.median(list(map(gap, beside))) / _RATE_RATIO, 2)
+            more_often = sooner and turns >= _RATE_RATIO * np.median(counts[beside])
+            if on_grid[grids[view]] == 1 or more_often:
                 found.append(view)
     return found
 
@@ -124,7 +131,11 @@ def _its_frames(
     # If its protocol or its series are its own, they are surer than a count of turns.
     for key in (protocol_of, _series):
         groups = grouped(range(len(frames)), list(map(key, frames)).__getitem__)
-        own = [group for group in groups if there[group].all() and marked[group].mean() > _KEPT_UP]
+        own = [
+            group
+            for group in groups
+            if there[group].all() and marked[group].mean() > _PERIODIC_SHARE
+        ]
         if sum(map(len, own)) > _MOSTLY * marked.sum():
             return np.isin(np.arange(len(frames)), np.concatenate(own))
     return marked
@@ -143,7 +154,7 @@ def _by_turns(
         parts.append(np.zeros(own[-1] + 1, bool))
         parts[-1][own] = seen
     mixed = [not seen.all() for seen in sightings]
-    period, phase = _rhythm(list(compress(parts, mixed)))
+    period, phase = _period_and_phase(list(compress(parts, mixed)))
     marks = []
     for part, own, has_others in zip(parts, turns, mixed, strict=True):
         # Where other slices show its turn, they are surer than a count from the start.
@@ -175,7 +186,7 @@ def _turns(frames: list[Frame], clock: np.ndarray, starts: np.ndarray) -> list[n
     return [own - own[0] for own in np.split(np.r_[0, np.cumsum(steps)], starts)]
 
 
-def _rhythm(parts: list[np.ndarray]) -> tuple[int, int]:
+def _period_and_phase(parts: list[np.ndarray]) -> tuple[int, int]:
     """The least period at which a view keeps coming round, and its first turn in each part."""
     for period in range(2, _LONGEST_PERIOD + 1):
         span = period * (_LEAST_TURNS - 1) + 1
@@ -183,10 +194,9 @@ def _rhythm(parts: list[np.ndarray]) -> tuple[int, int]:
             sliding_window_view(part, span)[:, ::period] for part in parts if len(part) >= span
         ]
         starts = [np.flatnonzero(own.all(axis=1)) for own in windows]
-        if period * sum(map(len, starts)) > _KEPT_UP * sum(map(len, windows)):
-            return period, int(
-                np.bincount([own[0] % period for own in starts if len(own)]).argmax()
-            )
+        if period * sum(map(len, starts)) > _PERIODIC_SHARE * sum(map(len, windows)):
+            phases = [own[0] % period for own in starts if len(own)]
+            return period, int(np.bincount(phases).argmax())
     return 2, 0
 
 

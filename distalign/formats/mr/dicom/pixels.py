@@ -5,21 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pydicom
-from pydicom.filereader import read_file_meta_info
 from pydicom.pixels import iter_pixels
 from pydicom.pixels.utils import get_expected_length
 
 from distalign.data.stack import Block
 from distalign.errors import DataError
+from distalign.formats.dicom_file import is_seekable, read_dicom
 from distalign.formats.exhaustion import raise_if_out_of_memory
+from distalign.formats.groups import grouped
 from distalign.formats.mr.dicom.frame import Frame
-from distalign.formats.mr.dicom.opening import START_BYTES, has_preamble, read_dicom
-from distalign.formats.mr.dicom.selection import grouped
 
 UNSCALED = (1.0, 0.0)
 BLOCK_BYTES = 2**28
@@ -90,10 +88,7 @@ def _images(sources: list[Source]) -> Iterable[np.ndarray]:
     path = sources[0].path
     if sources[0].number is None:
         return [_without_padding(read_dicom(path)).pixel_array] * len(sources)
-    with Path(path).open("rb") as file:
-        # Otherwise it cannot be sought in, and is read whole.
-        seekable = has_preamble(file.read(START_BYTES))
-    seekable = seekable and not read_file_meta_info(path).TransferSyntaxUID.is_deflated
+    seekable = is_seekable(path)
     numbers = [source.number or 0 for source in sources]
     return iter_pixels(path if seekable else _without_padding(read_dicom(path)), indices=numbers)
 

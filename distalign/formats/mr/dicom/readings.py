@@ -10,6 +10,7 @@ from distalign.formats.mr.dicom.frame import Frame
 
 DAY_S = 86_400.0
 MOSTLY = 0.5
+_JITTER = 0.25  # of the usual step, in a steady pace
 _TICKS_S = (60, 1, 0.1)
 
 Slices = list[list[Frame]]
@@ -39,14 +40,10 @@ def across_midnight(seconds: np.ndarray) -> np.ndarray:
 
 def resolution_s(seconds: np.ndarray) -> float:
     """The coarsest usual tick that all of a clock's readings are multiples of."""
-    return next(
-        (
-            tick
-            for tick in _TICKS_S
-            if np.allclose(seconds / tick, np.rint(seconds / tick), 0, 1e-4)
-        ),
-        0,
-    )
+    for tick in _TICKS_S:
+        if np.allclose(seconds / tick, np.rint(seconds / tick), rtol=0, atol=1e-4):
+            return tick
+    return 0
 
 
 def are_distinct(values: Values) -> bool:
@@ -63,4 +60,4 @@ def steps_of(values: Values) -> np.ndarray:
 
 def is_steady(steps: np.ndarray) -> bool:
     step = np.median(steps) if len(steps) else 0
-    return not len(steps) or bool(np.mean(np.abs(steps - step) < 0.25 * step) > MOSTLY)
+    return not len(steps) or bool(np.mean(np.abs(steps - step) < _JITTER * step) > MOSTLY)

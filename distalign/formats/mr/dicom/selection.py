@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable
 from itertools import pairwise
-from typing import TypeVar
 
 from distalign.formats.found import LeftOut
+from distalign.formats.groups import grouped
+from distalign.formats.mr.components import OTHER_COMPONENT
 from distalign.formats.mr.dicom.frame import Frame
 
-T = TypeVar("T")
 SAME_ECHO_MS, LONGEST_ECHO_S = 0.2, 0.1
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """Items that share a key, in order of first appearance."""
-    groups: dict[Hashable, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return list(groups.values())
 
 
 def select(frames: list[Frame]) -> tuple[list[Frame], list[LeftOut]]:
@@ -29,7 +20,7 @@ def select(frames: list[Frame]) -> tuple[list[Frame], list[LeftOut]]:
     for reason, unwanted in (
         ("a copy of another file", _copies),
         ("a localiser", lambda frames: [f for f in frames if "LOCALIZER" in f.image_type]),
-        ("a phase, real or imaginary image", lambda frames: [f for f in frames if not f.magnitude]),
+        (OTHER_COMPONENT, lambda frames: [f for f in frames if not f.magnitude]),
         ("derived from another image that is imported", _derived),
         ("a later echo", _later_echoes),
     ):

@@ -22,11 +22,8 @@ _SIEMENS, _SIEMENS_XA, _PHILIPS = "SIEMENS MR HEADER", "SIEMENS MR SDI 02", "PHI
 TIMERS = (0x0019, _SIEMENS, 0x16), (0x0021, _SIEMENS_XA, 0x04), (0x0021, "GEMS_RELA_01", 0x5E)
 GE_COMPONENT = (0x0043, "GEMS_PARM_01", 0x2F)  # 0 magnitude, 1 phase, 2 real, 3 imaginary
 GE_B_VALUE = (0x0043, "GEMS_PARM_01", 0x39)  # its first value; the others are of other things
-PHILIPS_SCALE_SLOPE = (
-    0x2005,
-    "PHILIPS MR IMAGING DD 001",
-    0x0E,
-)  # stored values for a unit of signal
+# Stored values for a unit of signal.
+PHILIPS_SCALE_SLOPE = (0x2005, "PHILIPS MR IMAGING DD 001", 0x0E)
 # What may tell two kinds of image apart, and the fields that state it.
 KINDS: dict[str, tuple[str | Private, ...]] = {
     "b-value": (
