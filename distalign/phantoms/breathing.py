@@ -10,6 +10,7 @@ Trace = tuple[np.ndarray, np.ndarray]  # rising times in seconds, and the mm of 
 
 SAMPLE_S = 0.02
 LAG_S = 0.3  # how far tissue trails the diaphragm when `hysteresis` is 1
+DEEP_BREATH = 2.3  # times the usual amplitude
 SHORTEST_BEAT_S, LONGEST_BEAT_S = 0.6, 1.2
 
 
@@ -45,9 +46,10 @@ class Breaths:
     """One subject's diaphragm travel through a scan; outside its record it is reflected."""
 
     def __init__(self, options: Breathing, duration_s: float, rng: np.random.Generator) -> None:
-        time, depth = options.trace or _simulated(options, duration_s, rng)
+        trace = options.trace
+        time, depth = _simulated(options, duration_s, rng) if trace is None else trace
         self._time, self._depth = np.asarray(time, float) - time[0], np.asarray(depth, float)
-        if options.trace and options.dwell_at_inhale:
+        if trace is not None and options.dwell_at_inhale:
             self._depth = np.percentile(self._depth, [5, 95]).sum() - self._depth
         self._drift_mm_per_s = options.drift_mm / max(duration_s, SAMPLE_S)
         self._hysteresis = options.hysteresis
@@ -107,7 +109,7 @@ def _simulated(
         raise ValueError(
             f"deep_breaths is {options.deep_breaths}, but the scan holds {len(whole)} whole breaths"
         )
-    peak[rng.choice(whole, options.deep_breaths, replace=False)] = 2.3 * options.depth_mm
+    peak[rng.choice(whole, options.deep_breaths, replace=False)] = DEEP_BREATH * options.depth_mm
 
     number, part = np.divmod(np.interp(time, starts, np.arange(count + 1)), 1)
     breath = number.astype(int)

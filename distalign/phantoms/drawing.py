@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
+from scipy import sparse
 
 from distalign.phantoms.anatomy import Anatomy
+from distalign.phantoms.filters import smoothed
 
 HALF_EXTENT_MM = np.array([215.0, 195.0, 140.0])
 LUNG, BONE, MUSCLE, MARROW, LIVER, FAT, BLOOD = 0.09, 0.2, 0.58, 0.85, 1.0, 1.75, 1.9
+_NEGLIGIBLE = 1e-8  # a weight that float32 would round away
 
 
 def drawn(rng: np.random.Generator, voxel_mm: float) -> Anatomy:
@@ -43,7 +45,8 @@ class _Canvas:
 
     def soft(self, depth_mm: np.ndarray) -> np.ndarray:
         """The share of each voxel within a surface, from how deep within it lies."""
-        return np.clip(depth_mm / (1.3 * self.voxel_mm) + 0.5, 0, 1)
+        share = depth_mm / (1.3 * self.voxel_mm) + 0.5
+        return np.clip(share, 0, 1, out=share)
 
     def paint(self, cover: np.ndarray, value: float | np.ndarray) -> None:
         self.volume += cover * (value - self.volume)
@@ -79,11 +82,14 @@ class _Canvas:
         knots = (2 * HALF_EXTENT_MM / grain_mm).astype(int) + 2
         field = self.rng.standard_normal(knots, np.float32)
         for count, knot_count in zip(self.volume.shape, knots, strict=True):
-            apart = np.linspace(0, knot_count - 1, count) - np.arange(knot_count)[:, None]
-            weights = np.exp(-1.5 * apart**2) + 1e-12  # denormal numbers are slow
-            weights /= np.linalg.norm(weights, axis=0)
-            field = np.tensordot(field, weights.astype(np.float32), (0, 0))
-        return field
+            apart = np.linspace(0, knot_count - 1, count)[:, None] - np.arange(knot_count)
+            weights = np.exp(-1.5 * apart**2)
+            weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+            # A dense product would wake BLAS's threads, which then spin while the rest is drawn.
+            band = sparse.csr_array(weights * (weights > _NEGLIGIBLE), dtype=np.float32)
+            field = (band @ field.reshape(knot_count, -1)).reshape(count, *field.shape[1:])
+            field = np.moveaxis(field, 0, -1)
+        return np.ascontiguousarray(field)
 
     def vessels(self, root: np.ndarray, aim: Sequence[float], length_mm: float) -> np.ndarray:
         """The cover of a tree that branches from `root`, mostly along `aim`."""
@@ -96,15 +102,15 @@ class _Canvas:
             heading /= np.linalg.norm(heading, axis=1, keepdims=True)
             length = length_mm * 0.78**level
             bend = self.rng.normal(0, 0.3, tips.shape)
-            course = tips + length * (steps * heading + steps**2 * bend)
-            points = course.reshape(-1, 3)
+            centreline = tips + length * (steps * heading + steps**2 * bend)
+            points = centreline.reshape(-1, 3)
             index = np.rint((points - start) / self.mm_per_step).astype(int)
             index = np.clip(index, 0, np.subtract(cover.shape, 1))
             section_mm2 = 36 * 0.66**level
             np.add.at(cover, tuple(index.T), section_mm2 * length / len(steps) / self.voxel_mm**3)
-            tips = np.repeat(course[-1], 2, axis=0)
+            tips = np.repeat(centreline[-1], 2, axis=0)
             heading = np.repeat(heading + bend, 2, axis=0) + self.rng.normal(0, 0.45, tips.shape)
-        return np.minimum(ndimage.gaussian_filter(cover, 1.9 / self.voxel_mm, truncate=2.5), 1)
+        return np.minimum(smoothed(cover, 1.9 / self.voxel_mm, truncate=2.5), 1)
 
 
 def _depth_within(canvas: _Canvas, wide: np.ndarray, deep: np.ndarray) -> np.ndarray:

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import xarray as xr
 
 from distalign.phantoms import scoring, tissues
 from distalign.phantoms.acquisition import Acquisition
-from distalign.phantoms.anatomy import LPS_TO_BODY, regridded
+from distalign.phantoms.anatomy import LPS_TO_BODY, Anatomy, regridded
 from distalign.phantoms.breathing import Breathing, Breaths, Heart, Trace
 from distalign.phantoms.drawing import drawn
+from distalign.phantoms.filters import slice_profile
 from distalign.phantoms.mishaps import Artefact, Mishap, Transient
 from distalign.phantoms.motion import ChestMotion
 from distalign.phantoms.options import taken_from
 from distalign.phantoms.scene import Scene
-from distalign.phantoms.slice_profile import slice_profile
 
 StillScan = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 REFERENCES = 4
 SCORED_SIZE = 96  # larger images are scored on a regular subset of their pixels
+VOXEL_RANGE_MM = (2, 4)  # of the still chest, whose voxels are otherwise as wide as the pixels
 
 
 def torso(
@@ -117,6 +118,14 @@ def torso(
     )
 
 
+@lru_cache(maxsize=4)
+def _drawn_chest(seed: int, voxel_mm: float) -> tuple[Anatomy, ChestMotion]:
+    """Kept for the next scan of the same subject, since drawing takes longer than a small scan."""
+    (stream,) = np.random.SeedSequence(seed).spawn(1)
+    still = drawn(np.random.default_rng(stream), voxel_mm)
+    return still, ChestMotion(still)
+
+
 class Phantom:
     """A simulated scan and its truth.
 
@@ -156,13 +165,17 @@ class Phantom:
             raise ValueError(f"lesion_mm must be 0 or more, not {lesion_mm}")
         # Separate streams, so that changing one option leaves the rest of the subject alone.
         streams = np.random.SeedSequence(seed).spawn(5 + len(mishaps))
-        shape_rng, breath_rng, heart_rng = map(np.random.default_rng, streams[:3])
+        breath_rng, heart_rng = map(np.random.default_rng, streams[1:3])  # 0 draws the chest
         self._noise_seed, self._reference_seed = streams[3:5]
         self._acquisition = acquisition
 
-        voxel_mm = float(np.clip(acquisition.pixel_mm, 2, 4))
-        still = drawn(shape_rng, voxel_mm) if anatomy is None else regridded(*anatomy, voxel_mm)
-        self._motion = motion = ChestMotion(still)
+        voxel_mm = float(np.clip(acquisition.pixel_mm, *VOXEL_RANGE_MM))
+        if anatomy is None:
+            still, motion = _drawn_chest(seed, voxel_mm)
+        else:
+            still = regridded(*anatomy, voxel_mm)
+            motion = ChestMotion(still)
+        self._motion = motion
         self.dome = motion.dome @ LPS_TO_BODY
         self.affine = acquisition.affine(
             motion.field_centre() @ LPS_TO_BODY, motion.outline() @ LPS_TO_BODY

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from distalign.phantoms.anatomy import Anatomy
+from distalign.phantoms.filters import averaged, smoothed
 from distalign.phantoms.motion import ChestMotion
-from distalign.phantoms.slice_profile import averaged
 
 # The wall moves a tenth as far as the dome, so between pictures of it that are this far apart in
 # depth it moves a fraction of a voxel, and blending them is as good as warping.
@@ -31,11 +30,11 @@ class Body:
         volume = anatomy.volume
         blur = 0.4 * pixel_mm / anatomy.voxel_mm
         if blur > 0.6:  # coarse pixels would otherwise alias the vessels
-            volume = ndimage.gaussian_filter(volume, blur)
-        opening = ndimage.gaussian_filter(motion.cavity.astype(np.float32), 0.6, radius=1)
+            volume = smoothed(volume, blur)
+        opening = smoothed(motion.cavity.astype(np.float32), 0.6, truncate=2)
         self._wall, self._opening, self._organs = (
             averaged(part, profile)
-            for part in (volume * (1 - opening), opening, _continued(volume, motion.cavity))
+            for part in (volume * (1 - opening), opening, _extrapolated(volume, motion.cavity))
         )
 
     def frames(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -99,7 +98,7 @@ def _sampled(volume: np.ndarray, index: np.ndarray) -> np.ndarray:
     return (near + (left - plane) * (far - near)).reshape(index.shape[1:])
 
 
-def _continued(volume: np.ndarray, cavity: np.ndarray) -> np.ndarray:
+def _extrapolated(volume: np.ndarray, cavity: np.ndarray) -> np.ndarray:
     """The organs carried on outwards, so that sliding never drags a copy of the wall along."""
     organs = volume.copy()
     for level, inside in zip(organs, cavity, strict=True):

@@ -7,6 +7,7 @@ from distalign.phantoms import ORIENTATIONS, torso
 from distalign.phantoms.acquisition import LIVER_BRIGHTNESS
 from distalign.phantoms.anatomy import LPS_TO_BODY
 from distalign.phantoms.drawing import drawn
+from distalign.phantoms.filters import smoothed
 from tests.phantoms.measuring import measured_lesion
 
 # Depth in mm equals time in seconds, and nothing else moves.
@@ -106,7 +107,7 @@ def test_breathing_options_shape_the_depth():
 
 
 def test_dwelling_at_inhale_turns_a_recorded_trace_over():
-    phantom = torso(2, 5, 16, dwell_at_inhale=True, **RAMP)
+    phantom = torso(2, 5, 16, dwell_at_inhale=True, trace=np.array(RAMP["trace"]))
     assert phantom.depth == pytest.approx(100 - phantom.time)
 
 
@@ -160,6 +161,19 @@ def test_seeds_reproduce():
     assert first["image"].dtype == np.int16
     assert spacing(np.array(first.attrs["affine"]))[1:] == pytest.approx(400 / 48)
     assert not first["image"].equals(other["image"])
+
+
+def test_a_scan_leaves_the_chest_as_it_was_for_the_next():
+    first = torso(4, 3, 48, seed=11).dataset
+    assert not torso(4, 3, 48, seed=11, lesion_mm=40).dataset.identical(first)
+    assert torso(4, 3, 48, seed=11).dataset.identical(first)
+
+
+@pytest.mark.parametrize("truncate", [2, 4])
+def test_smoothing_agrees_with_scipy(truncate):
+    volume = np.random.default_rng(0).random((7, 8, 9), np.float32)
+    expected = ndimage.gaussian_filter(volume, 0.9, truncate=truncate)
+    np.testing.assert_allclose(smoothed(volume, 0.9, truncate), expected, atol=1e-6)
 
 
 def test_noise_is_rician():

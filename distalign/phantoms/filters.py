@@ -1,4 +1,4 @@
-"""The thickness of a slice, as a filter on a grid of voxels."""
+"""3D filters made of OpenCV's 2D ones, which take a fraction of the time of SciPy's."""
 
 from __future__ import annotations
 
@@ -6,6 +6,16 @@ import cv2
 import numpy as np
 
 SAMPLES = 32  # across the slice; several to a voxel at any usual thickness
+
+
+def smoothed(volume: np.ndarray, sigma: float, truncate: float = 4.0) -> np.ndarray:
+    """`scipy.ndimage.gaussian_filter` of a float32 volume."""
+    kernel = cv2.getGaussianKernel(2 * int(truncate * sigma + 0.5) + 1, sigma)
+    wide = volume.reshape(len(volume), -1)
+    result = cv2.filter2D(wide, -1, kernel, borderType=cv2.BORDER_REFLECT).reshape(volume.shape)
+    for level in result:
+        level[:] = cv2.sepFilter2D(level, -1, kernel, kernel, borderType=cv2.BORDER_REFLECT)
+    return result
 
 
 def slice_profile(normal: np.ndarray, thickness: float) -> np.ndarray:
@@ -21,7 +31,6 @@ def slice_profile(normal: np.ndarray, thickness: float) -> np.ndarray:
 def averaged(volume: np.ndarray, profile: np.ndarray) -> np.ndarray:
     """The float32 volume as slices of this profile see it."""
     result = np.zeros(volume.shape, np.float32)
-    # OpenCV's 2D filters, level by level, take a fraction of the time of SciPy's 3D one.
     for level, total in enumerate(result):
         for source, kernel in enumerate(profile, start=level - len(profile) // 2):
             picture = volume[min(max(source, 0), len(volume) - 1)]
