@@ -39,7 +39,7 @@ def _check_ours(folder: Path) -> None:
         raise UsageError(f"{folder} holds other files; choose another folder with -o")
 
 
-def demo(output: str, listener: Listener) -> Outcomes:
+def stack_demo(output: str, listener: Listener) -> Outcomes:
     """Make a phantom cohort under `output`, stack it on a local cluster, and show the result."""
     folder = Path(output)
     cohort, results = folder / "phantoms.zarr", folder / "results.zarr"
@@ -123,4 +123,4 @@ def model_demo(output: str, listener: Listener) -> Outcomes:
     return tracked
 
 
-DEMOS = {"stack": demo, "model": model_demo, "fuse": fusion_demo}
+DEMOS = {"stack": stack_demo, "model": model_demo, "fuse": fusion_demo}

@@ -11,7 +11,7 @@ import numpy as np
 from distalign.data.geometry import spacing
 from distalign.data.stack import Stack
 from distalign.errors import DataError
-from distalign.modelling.grid import Grid
+from distalign.modelling.grid import Grid, transformed
 
 MAX_VOXELS, MAX_EXTENT_MM = 64_000_000, 1000
 _USUAL_VOXELS = 6_000_000  # unless a spacing is asked for
@@ -31,8 +31,8 @@ def scanned(stacks: Sequence[Stack], points: np.ndarray, margin_mm: float) -> np
     """Whether each of (..., 3) points lies in any of the stacks, or this near to one."""
     found = np.zeros(points.shape[:-1], bool)
     for stack in stacks:
-        to_index, size = np.linalg.inv(stack.affine)[2::-1], np.delete(stack.shape, 1)
-        index = points @ to_index[:, 2::-1].T + to_index[:, 3]
+        index = transformed(np.linalg.inv(stack.affine), points)
+        size = np.delete(stack.shape, 1)
         reach = size / 2 + margin_mm / spacing(stack.affine)
         found |= (np.abs(index - (size - 1) / 2) <= reach).all(axis=-1)
     return found
@@ -51,9 +51,8 @@ def level_grid(stacks: Sequence[Stack], mm: float) -> Grid:
 def quick_grid(stacks: Sequence[Stack], finest_mm: float, most: int) -> Grid:
     """One of this spacing, or wider if it would have over about `most` voxels."""
     points = corners(stacks)
-    return Grid.covering(
-        points, max(finest_mm, float(np.cbrt(np.ptp(points, axis=0).prod() / most)))
-    )
+    affordable_mm = float(np.cbrt(np.ptp(points, axis=0).prod() / most))
+    return Grid.covering(points, max(finest_mm, affordable_mm))
 
 
 def model_grid(stacks: Sequence[Stack], spacing_mm: float | None) -> Grid:

@@ -12,7 +12,8 @@ from distalign.modelling.grid import Grid
 from distalign.motion.registration import farthest_point_sample
 
 _STATES = 14  # at which the fields are inverted
-_EXTREMES, _END_SHARE = (0.05, 0.95), 0.04  # quantiles of the first coefficient; of the frames
+ORDINARY_BREATH = (0.05, 0.95)  # the quantiles between which it runs
+_END_SHARE = 0.04  # of the frames, which stand for either end
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,6 @@ def forward_motion(
 def ends_of_a_breath(coefficients: np.ndarray) -> np.ndarray:
     """The (2, mode) means of those (frame, mode) coefficients that lie around either end."""
     first = coefficients[:, 0]
-    apart = np.abs(first - np.quantile(first, _EXTREMES)[:, None])
+    apart = np.abs(first - np.quantile(first, ORDINARY_BREATH)[:, None])
     near = apart <= np.quantile(apart, _END_SHARE, axis=1, keepdims=True)
     return near @ coefficients / near.sum(axis=1, keepdims=True)

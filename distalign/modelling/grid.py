@@ -12,6 +12,11 @@ import numpy as np
 from distalign.modelling.trilinear import interpolated, inverse_steps
 
 
+def transformed(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """(..., 3) points or indexes in this order, under a 4 x 4 matrix for `[x, y, z, 1]`."""
+    return points @ affine[2::-1, 2::-1].T + affine[2::-1, 3]
+
+
 @dataclass(frozen=True)
 class Grid:
     """Voxel (k, j, i) is centred at `origin + spacing * (k, j, i)`."""
@@ -75,13 +80,12 @@ class Grid:
         return (z & y & x).reshape(points.shape[:-1])
 
     def resampled(self, values: np.ndarray, onto: Grid) -> np.ndarray:
-        """The same at every voxel of another grid, one axis at a time."""
+        """Values interpolated at every voxel of another grid, one axis at a time."""
         for axis, (own, other) in enumerate(zip(self.shape, onto.shape, strict=True)):
             places = onto.origin[axis] - self.origin[axis] + onto.spacing * np.arange(other)
             index = np.clip(places / self.spacing, 0, own - 1)
             below = np.minimum(index.astype(int), own - 2)
-            share = (
-                (index - below).astype(values.dtype).reshape(-1, *[1] * (values.ndim - axis - 1))
-            )
+            share = (index - below).astype(values.dtype)
+            share = share.reshape(-1, *[1] * (values.ndim - axis - 1))
             values = values.take(below, axis) * (1 - share) + values.take(below + 1, axis) * share
         return values

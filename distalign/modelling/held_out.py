@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from distalign.modelling.grid import Grid
 from distalign.modelling.level import Fields, Level
 
 _SQUARE_MEDIAN = 0.455  # of a standard normal
@@ -33,23 +35,15 @@ def held_out_misfit(level: Level, fields: Fields) -> HeldOut:
         held, pictures = own.shots.held_out, np.nan_to_num(pictures)
         weights = (own.shots.counts * ~held / own.shots.counts[~held].sum()).astype(np.float32)
         mean, lasting = pictures @ weights, residuals @ weights
-        left, change = (
-            residuals[..., held] - lasting[..., None],
-            pictures[..., held] - mean[..., None],
-        )
+        left = residuals[..., held] - lasting[..., None]
+        change = pictures[..., held] - mean[..., None]
         tissue = np.abs(mean) > TISSUE
         powers = [0.0, 0.0]
         if held.any() and tissue.any():
             noise = np.median(left[tissue] ** 2) / _SQUARE_MEDIAN
             powers = [float((one[tissue] ** 2 - noise).sum()) for one in (left, change)]
-            cells = np.rint(
-                np.c_[np.argwhere(tissue), np.ones(tissue.sum())] @ fields.grid.indexing(place).T
-            )
-            flat = np.ravel_multi_index(tuple(cells.T.astype(int)), fields.grid.shape, mode="clip")
-            for total, values in zip(
-                sums, ((left[tissue] ** 2).mean(axis=1) - noise, None), strict=True
-            ):
-                total += np.bincount(flat, values, total.size).reshape(total.shape)
+            excess = (left[tissue] ** 2).mean(axis=1) - noise
+            sums += _sums_by_cell(excess, np.argwhere(tissue), place, fields.grid)
         rows.append([*powers, (lasting[tissue] ** 2).sum(), tissue.sum()])
     missed, moved, mismatch, pixels = np.maximum(np.transpose(rows), 0)
     power, count = gaussian_filter(sums, _MAP_CELLS, axes=(1, 2, 3))
@@ -59,3 +53,13 @@ def held_out_misfit(level: Level, fields: Fields) -> HeldOut:
         float(np.sqrt(mismatch.sum() / max(pixels.sum(), 1))),
         np.sqrt(np.maximum(power, 0) / (count + 1)).astype(np.float32),
     )
+
+
+def _sums_by_cell(
+    values: np.ndarray, pixels: np.ndarray, place: np.ndarray, grid: Grid
+) -> np.ndarray:
+    """(2, z, y, x): the sum and the count of the values whose (value, 2) pixels lie in a cell."""
+    cells = np.rint(np.c_[pixels, np.ones(len(pixels))] @ grid.indexing(place).T).astype(int)
+    flat = np.ravel_multi_index(tuple(cells.T), grid.shape, mode="clip")
+    sums = [np.bincount(flat, weights, math.prod(grid.shape)) for weights in (values, None)]
+    return np.reshape(sums, (2, *grid.shape))

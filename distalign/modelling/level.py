@@ -13,7 +13,7 @@ from distalign.modelling.grid import Grid
 from distalign.modelling.profile import profile_kernel, thickness_mm, through_profile
 from distalign.modelling.projection import project
 from distalign.modelling.shots import Shots
-from distalign.modelling.variation import add_laplacian, degree, solved, stiffness
+from distalign.modelling.variation import add_laplacian, conjugate_gradients, degree, diffusivity
 from distalign.motion.appearance import shrunk
 
 _NOTHING = np.zeros((0, 0), np.float32)
@@ -188,7 +188,7 @@ class Level:
             residuals = np.zeros(pixels.shape, f32)
             project(
                 pixels,
-                own.coefficients.astype(f32),
+                np.ascontiguousarray(own.coefficients.T, f32),
                 (weights * (held_out | ~own.shots.held_out)).astype(f32),
                 np.multiply(_CAUCHY_SDS, anatomy.sd, dtype=f32),
                 anatomy.grid.indexing(place),
@@ -218,10 +218,11 @@ class Level:
             seen = [own * through_profile(step[0], kernel) for own, kernel in pairs]
             return add_laplacian(step, links, gathered(seen))
 
-        links = stiffness(values, solver.variation * self.anatomy.sd, _IMAGE_ROUNDING)
+        links = diffusivity(values, solver.variation * self.anatomy.sd, _IMAGE_ROUNDING)
         diagonal = gathered(weights) + degree(links)
         rhs = add_laplacian(-values, links, gathered(residuals))
-        self.anatomy.values = (values + solved(matrix, rhs, diagonal, solver.steps))[0]
+        step = conjugate_gradients(matrix, rhs, diagonal, solver.steps)
+        self.anatomy.values = (values + step)[0]
 
 
 def _entries(unknowns: int) -> int:

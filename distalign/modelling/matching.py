@@ -73,10 +73,8 @@ def _semi_global(costs: np.ndarray, step_cost: np.int16) -> np.ndarray:
     costs = np.moveaxis(costs, 0, 3)
     total = costs.astype(np.int32)
     for axis in (3, 4, 5):
-        planes, sums = (
-            np.ascontiguousarray(np.moveaxis(costs, axis, 0)),
-            np.moveaxis(total, axis, 0),
-        )
+        planes = np.ascontiguousarray(np.moveaxis(costs, axis, 0))
+        sums = np.moveaxis(total, axis, 0)
         passed = np.zeros_like(planes)
         for order in (slice(None), slice(None, None, -1)):
             message = np.zeros_like(planes[0])

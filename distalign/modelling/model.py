@@ -16,7 +16,7 @@ from distalign.modelling.level import Anatomy, Level, Solver, slices_of
 from distalign.modelling.motion_fit import FINE_MM, FIRST, MotionFit
 from distalign.modelling.refinement import refine_gains
 from distalign.modelling.shots import Shots
-from distalign.modelling.together import bring_together
+from distalign.modelling.stack_registration import register_stacks
 
 # Empirical, from development on phantoms, a real chest and real livers.
 _FOR_THE_IMAGE, _FINAL_ROUNDS = Solver(0.3, 15), 2
@@ -45,7 +45,7 @@ def completed_model(
     """Each stack has `shots` and (frame, mode) `refined` coefficients for every slice."""
     by_frame, fields = [np.array(own) for own in refined], fit.fields
     slices = slices_of(shots, by_frame, fit.units)
-    offsets, shifts = bring_together(slices, stacks, fields, level_grid(stacks, 2 * FINE_MM))
+    offsets, shifts = register_stacks(slices, stacks, fields, level_grid(stacks, 2 * FINE_MM))
     for own, offset in zip(by_frame, offsets, strict=True):
         own[..., 0] += offset
     motion, coefficients, to_middle = forward_motion(fields.grid, fields.values, by_frame)

@@ -2,6 +2,8 @@
 
 Pixel x of a frame shows the anatomy at `x + coefficients @ fields(x)`. The anatomy has already been
 blurred by the slice's profile, which is exact where the motion is uniform across its thickness.
+
+Rows are copied and scaled in loops, since Numba takes seconds to compile `a[i] = b[j]` for arrays.
 """
 
 from __future__ import annotations
@@ -21,12 +23,8 @@ def _value_and_gradient(flat: np.ndarray, cell: Cell, shape: tuple[int, ...]) ->
     at, step = np.uint64(first), np.uint64(1)
     a, b, c, d = flat[at], flat[at + row], flat[at + plane], flat[at + plane + row]
     at += step
-    da, db, dc, dd = (
-        flat[at] - a,
-        flat[at + row] - b,
-        flat[at + plane] - c,
-        flat[at + plane + row] - d,
-    )
+    da, db = flat[at] - a, flat[at + row] - b
+    dc, dd = flat[at + plane] - c, flat[at + plane + row] - d
     a, b, c, d = a + x * da, b + x * db, c + x * dc, d + x * dd
     low, high = a + y * (b - a), c + y * (d - c)
     low_x, high_x = da + y * (db - da), dc + y * (dd - dc)
@@ -37,7 +35,7 @@ def _value_and_gradient(flat: np.ndarray, cell: Cell, shape: tuple[int, ...]) ->
 @compiled
 def project(
     pixels: np.ndarray,
-    coefficients: np.ndarray,
+    by_mode: np.ndarray,
     weights: np.ndarray,
     scales: np.ndarray,
     place: np.ndarray,
@@ -51,8 +49,8 @@ def project(
 ) -> None:
     """Fill a slice's `residuals`, and add its part to each `for_` array that is not empty.
 
-    `pixels` is (row, col, frame). Each frame has `coefficients` (mode,) and a weight. `place` and
-    `field_place` take (row, col, 1) to indexes of the (z, y, x) `anatomy` and the
+    `pixels` is (row, col, frame). Frames have (mode, frame) coefficients `by_mode`, and `weights`.
+    `place` and `field_place` take (row, col, 1) to indexes of the (z, y, x) `anatomy` and the
     (z, y, x, mode x 3) `fields`, which are in the anatomy's voxels. The `scales` are of two Cauchy
     losses: on each residual, and for the frames' unknowns also on each pixel's root mean square,
     so that a beating heart is not taken for breathing.
@@ -62,15 +60,15 @@ def project(
     right-hand side. A frame's unknowns are its coefficients and its gain.
     """
     rows, cols, frames = pixels.shape
-    modes, unknowns = coefficients.shape[1], fields.shape[3]
-    flat, flat_fields = anatomy.ravel(), fields.reshape(-1, unknowns)
+    modes, unknowns = len(by_mode), fields.shape[3]
+    flat, flat_fields, cells = anatomy.ravel(), fields.reshape(-1, unknowns), fields.shape[:3]
     vector, own = np.empty(unknowns, np.float32), np.empty(for_fields.shape[1], np.float32)
     # For each frame: its weight, residual, predicted value, and that value's gradient.
     seen = np.empty((6, frames), np.float32)
     jacobian = np.empty((max(unknowns, modes + 1) + 1, frames), np.float32)
     weighted = np.empty(frames, np.float32)
-    sums = np.zeros((for_frames.shape[1], frames), np.float32)
-    by_mode = np.ascontiguousarray(coefficients.T)
+    sums = np.empty((for_frames.shape[1], frames), np.float32)
+    sums[:] = 0
     at = np.empty((3, frames), np.float32)
     for row in range(rows):
         for col in range(cols):
@@ -80,11 +78,11 @@ def project(
                 field_place[0, 0] * row + field_place[0, 1] * col + field_place[0, 2],
                 field_place[1, 0] * row + field_place[1, 1] * col + field_place[1, 2],
                 field_place[2, 0] * row + field_place[2, 1] * col + field_place[2, 2],
-                fields.shape,
+                cells,
             )
             vector[:] = 0
             for corner in range(8):
-                index, share = corner_of(corner, field_cell, fields.shape)
+                index, share = corner_of(corner, field_cell, cells)
                 for n in range(unknowns):
                     vector[n] += share * flat_fields[index, n]
             for axis in range(3):
@@ -97,6 +95,7 @@ def project(
                 cell = cell_of(at[0, frame], at[1, frame], at[2, frame], anatomy.shape)
                 value, dz, dy, dx = _value_and_gradient(flat, cell, anatomy.shape)
                 residual = pixels[row, col, frame] - value
+                residuals[row, col, frame] = residual
                 ratio = residual / scales[0]
                 weight = weights[frame] / (ONE + ratio * ratio)
                 seen[0, frame], seen[1, frame], seen[2, frame] = weight, residual, value
@@ -106,7 +105,6 @@ def project(
                         index, share = corner_of(corner, cell, anatomy.shape)
                         for_anatomy[index, 0] += share * weight * residual
                         for_anatomy[index, 1] += share * weight
-            residuals[row, col] = seen[1]
 
             if for_fields.size:
                 for n in range(unknowns):
@@ -126,7 +124,7 @@ def project(
                         own[entry] = total
                         entry += 1
                 for corner in range(8):
-                    index, share = corner_of(corner, field_cell, fields.shape)
+                    index, share = corner_of(corner, field_cell, cells)
                     for entry in range(len(own)):
                         for_fields[index, entry] += share * own[entry]
 
@@ -137,11 +135,13 @@ def project(
                         jacobian[n, frame] = (
                             z * seen[3, frame] + y * seen[4, frame] + x * seen[5, frame]
                         )
-                jacobian[modes] = seen[2]
                 total = np.float32(0)
                 for frame in range(frames):
                     total += seen[1, frame] * seen[1, frame]
-                seen[0] *= ONE / (ONE + total / (frames * scales[1] * scales[1]))
+                trust = ONE / (ONE + total / (frames * scales[1] * scales[1]))
+                for frame in range(frames):
+                    seen[0, frame] *= trust
+                    jacobian[modes, frame] = seen[2, frame]
                 entry, last = 0, len(sums) - modes - 1
                 for n in range(modes + 1):
                     for frame in range(frames):
@@ -151,5 +151,6 @@ def project(
                         for frame in range(frames):
                             sums[entry, frame] += weighted[frame] * jacobian[m, frame]
                         entry += 1
-    if for_frames.size:
-        for_frames += sums.T
+    for frame in range(len(for_frames)):
+        for entry in range(len(sums)):
+            for_frames[frame, entry] += sums[entry, frame]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from distalign.modelling.level import Equations, Fields, Level
-from distalign.modelling.variation import add_laplacian, degree, solved, stiffness
+from distalign.modelling.variation import add_laplacian, conjugate_gradients, degree, diffusivity
 
 # Empirical, from development on phantoms, a real chest and real livers.
 _FIELD_VARIATION, _FIELD_ROUNDING, _FIELD_STEPS = 0.8, 0.02, 25  # the second is a strain
@@ -21,7 +21,7 @@ def refined_fields(fields: Fields, equations: Iterable[Equations]) -> Fields:
     """After a step under total variation, which lets organs slide."""
     values, cell = np.moveaxis(fields.values, -1, 0).copy(), fields.grid.spacing
     blocks, rhs = (sum(parts[1:], parts[0]) for parts in zip(*equations, strict=True))
-    links = stiffness(values, _FIELD_VARIATION / cell, _FIELD_ROUNDING * cell)
+    links = diffusivity(values, _FIELD_VARIATION / cell, _FIELD_ROUNDING * cell)
 
     def matrix(step: np.ndarray) -> np.ndarray:
         seen = np.einsum("ijn,jn->in", blocks, step.reshape(len(blocks), -1))
@@ -29,7 +29,7 @@ def refined_fields(fields: Fields, equations: Iterable[Equations]) -> Fields:
 
     diagonal = np.einsum("iin->in", blocks).reshape(values.shape) + degree(links)
     rhs = add_laplacian(-values, links, rhs.reshape(values.shape))
-    values += solved(matrix, rhs, diagonal, _FIELD_STEPS)
+    values += conjugate_gradients(matrix, rhs, diagonal, _FIELD_STEPS)
     return Fields(fields.grid, np.moveaxis(values, 0, -1).copy())
 
 
@@ -49,10 +49,8 @@ def refine_coefficients(level: Level, fields: Fields, rescale: bool = False) -> 
     shared = gaussian_filter1d(lines, _NEIGHBOURS, axis=0)
     scale = 1 + rescale * np.average(np.array(lines)[:, 1, 0], weights=weights)
     for own, design, line in zip(level.slices, designs, shared, strict=True):
-        own.coefficients, own.signals = (
-            scale * (own.coefficients - design @ line),
-            scale * own.signals,
-        )
+        own.coefficients = scale * (own.coefficients - design @ line)
+        own.signals = scale * own.signals
 
 
 def refine_gains(level: Level, fields: Fields) -> None:

@@ -41,15 +41,20 @@ class Shots:
         return np.transpose(sums) / self.counts[:, None]
 
 
-def shots_in_a_slice(stack: Stack) -> int:
-    """The most that are fitted to."""
+def _most_fitted(stack: Stack) -> int:
+    """The most shots of one slice that the motion is fitted to."""
     slices, _, rows, cols = stack.shape
     return int(np.clip(_STACK_PIXELS // (slices * rows * cols), _LEAST_SHOTS, _MOST_SHOTS))
 
 
+def shots_in_a_slice(stack: Stack) -> int:
+    """The most that there are, with those that are held out."""
+    return min(stack.shape[1], _most_fitted(stack) + _HELD_OUT)
+
+
 def has_shared_shots(stack: Stack) -> bool:
     """Whether a shot may be the mean of several frames."""
-    return stack.shape[1] > shots_in_a_slice(stack) + _HELD_OUT
+    return stack.shape[1] > shots_in_a_slice(stack)
 
 
 def shots_of(
@@ -64,7 +69,7 @@ def shots_of(
     held[evenly_spaced(len(frames), count + 2)[1:-1]] = True
 
     shot_of = np.empty(len(frames), int)
-    shot_of[~held] = _clusters(points[~held], shots_in_a_slice(stack))
+    shot_of[~held] = _clusters(points[~held], _most_fitted(stack))
     fitted = shot_of[~held].max() + 1
     shot_of[held] = fitted + np.arange(held.sum())
     shots = range(shot_of.max() + 1)

@@ -13,7 +13,7 @@ from distalign.errors import DataError
 from distalign.manifold.sampling import evenly_spaced
 from distalign.modelling.extent import scanned
 from distalign.modelling.forward import Motion
-from distalign.modelling.grid import Grid
+from distalign.modelling.grid import Grid, transformed
 from distalign.modelling.trilinear import interpolated
 from distalign.motion.registration import farthest_point_sample
 
@@ -40,7 +40,7 @@ class Tracked:
         """It must lie in the `stacks` that were modelled."""
         index = np.zeros((1, 3)) if structure.mask is None else np.argwhere(structure.mask)
         index = np.random.default_rng(0).permutation(index)[:_SAMPLES]
-        drawn = index @ structure.affine[2::-1, 2::-1].T + structure.affine[2::-1, 3]
+        drawn = transformed(structure.affine, index)
         if (~scanned(stacks, drawn, motion.grid.spacing / 2)).mean() > _MOST_OUTSIDE:
             place = ", ".join(f"{mm:.0f}" for mm in drawn.mean(axis=0)[::-1])
             raise DataError(
@@ -56,7 +56,7 @@ class Tracked:
         """The (state, 3) places of its centre."""
         return self.points.mean(axis=0) + coefficients @ self.modes().mean(axis=0, dtype=float)
 
-    def telling_states(self, coefficients: np.ndarray) -> np.ndarray:
+    def extreme_states(self, coefficients: np.ndarray) -> np.ndarray:
         """Those of (frame, mode) coefficients that take it farthest apart."""
         probes = self.modes()[evenly_spaced(len(self.points), _PROBES)]
         moved = np.einsum("fm,pma->fpa", coefficients, probes).reshape(len(coefficients), -1)
@@ -68,14 +68,14 @@ class Tracked:
         assert mask is not None
         box, part = self._box(states, grid)
         cells = Grid.covering(part.corners(), self.motion.grid.spacing / 2)
-        nodes, voxels, to_index = cells.points(), part.points(), np.linalg.inv(affine)[2::-1]
+        nodes, voxels, to_index = cells.points(), part.points(), np.linalg.inv(affine)
         values, drawing = mask.astype(np.float32)[..., None], self.drawn_at @ self.motion.modes
         modes = self.modes()
         found = np.empty((len(states), *part.shape), bool)
         for own, state in zip(found, states, strict=True):
             origins = self.motion.origins(nodes, state)
             drawn = origins + self.motion.grid.sampled(drawing, origins)
-            index = cells.sampled(drawn @ to_index[:, 2::-1].T + to_index[:, 3], voxels)
+            index = cells.sampled(transformed(to_index, drawn), voxels)
             own[:] = (interpolated(values, index.reshape(-1, 3)) >= 0.5).reshape(own.shape)
             # Parts that are thinner than a voxel must not fall between the voxels' centres.
             moved = self.points + state @ modes
@@ -88,19 +88,17 @@ class Tracked:
         mask, affine = self.structure.mask, self.structure.affine
         assert mask is not None
         ends = np.moveaxis(np.indices((2, 2, 2)), 0, -1).reshape(-1, 3) * (np.array(mask.shape) - 1)
-        drawn = ends @ affine[2::-1, 2::-1].T + affine[2::-1, 3]
+        drawn = transformed(affine, ends)
         moves = np.einsum("sm,pma->spa", states - self.drawn_at, self.modes()).reshape(-1, 3)
         margin = self.motion.grid.spacing
         low = drawn.min(axis=0) + moves.min(axis=0) - margin
         high = drawn.max(axis=0) + moves.max(axis=0) + margin
-        first = np.clip((low - grid.origin) // grid.spacing, 0, np.subtract(grid.shape, 2)).astype(
-            int
-        )
-        last = np.clip((high - grid.origin) // grid.spacing + 2, first + 2, grid.shape).astype(int)
+        first, last = (((end - grid.origin) // grid.spacing).astype(int) for end in (low, high))
+        first = np.clip(first, 0, np.subtract(grid.shape, 2))
+        last = np.clip(last + 2, first + 2, grid.shape)
         z, y, x = map(slice, first, last)
-        return (z, y, x), Grid(
-            tuple((last - first).tolist()), grid.spacing, grid.origin + grid.spacing * first
-        )
+        shape = tuple((last - first).tolist())
+        return (z, y, x), Grid(shape, grid.spacing, grid.origin + grid.spacing * first)
 
     def strain(self) -> np.ndarray:
         """(point,) the most that an ordinary breath's motion changes along a mm."""

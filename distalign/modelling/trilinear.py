@@ -41,12 +41,12 @@ def corner_of(corner: int, cell: Cell, shape: tuple[int, ...]) -> tuple[Any, Any
 @compiled
 def interpolated(values: np.ndarray, indexes: np.ndarray) -> np.ndarray:
     """(z, y, x, channel) values at (point, 3) indexes; beyond the edge, those of the edge."""
-    flat = values.reshape(-1, values.shape[3])
+    flat, shape = values.reshape(-1, values.shape[3]), values.shape[:3]
     found = np.zeros((len(indexes), flat.shape[1]), np.float32)
     for point in range(len(indexes)):
-        cell = cell_of(indexes[point, 0], indexes[point, 1], indexes[point, 2], values.shape)
+        cell = cell_of(indexes[point, 0], indexes[point, 1], indexes[point, 2], shape)
         for corner in range(8):
-            index, share = corner_of(corner, cell, values.shape)
+            index, share = corner_of(corner, cell, shape)
             for channel in range(flat.shape[1]):
                 found[point, channel] += share * flat[index, channel]
     return found
@@ -58,14 +58,14 @@ def inverse_steps(field: np.ndarray, indexes: np.ndarray) -> np.ndarray:
 
     It is found by fixed-point iteration. The (z, y, x, 3) field is in its own voxels.
     """
-    flat, steps = field.reshape(-1, 3), np.empty_like(indexes)
+    flat, shape, steps = field.reshape(-1, 3), field.shape[:3], np.empty_like(indexes)
     for point in range(len(indexes)):
         z = y = x = np.float32(0)
         for turn in range(_INVERSION_ROUNDS):
             at = indexes[point]
-            cell, dz, dy, dx = cell_of(at[0] + z, at[1] + y, at[2] + x, field.shape), z, y, x
+            cell, dz, dy, dx = cell_of(at[0] + z, at[1] + y, at[2] + x, shape), z, y, x
             for corner in range(8):
-                index, share = corner_of(corner, cell, field.shape)
+                index, share = corner_of(corner, cell, shape)
                 dz += share * flat[index, 0]
                 dy += share * flat[index, 1]
                 dx += share * flat[index, 2]

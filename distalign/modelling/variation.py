@@ -19,10 +19,10 @@ Operator = Callable[[np.ndarray], np.ndarray]
 
 
 @compiled
-def stiffness(values: np.ndarray, strength: float, rounding: float) -> np.ndarray:
+def diffusivity(values: np.ndarray, strength: float, rounding: float) -> np.ndarray:
     """The (axis, z, y, x) weight of each step to the next voxel, in the Charbonnier penalty."""
     channels, depth, rows, cols = values.shape
-    weights, squares = np.zeros((3, depth, rows, cols), np.float32), np.empty((3, cols), np.float32)
+    weights, squares = np.empty((3, depth, rows, cols), np.float32), np.empty((3, cols), np.float32)
     least, share, full = np.float32(rounding**2), np.float32(_ISOTROPY), np.float32(strength)
     for k, j in np.ndindex(depth, rows):
         squares[:] = 0
@@ -70,7 +70,9 @@ def degree(weights: np.ndarray) -> np.ndarray:
     return total
 
 
-def solved(matrix: Operator, rhs: np.ndarray, diagonal: np.ndarray, steps: int) -> np.ndarray:
+def conjugate_gradients(
+    matrix: Operator, rhs: np.ndarray, diagonal: np.ndarray, steps: int
+) -> np.ndarray:
     """A few steps of conjugate gradients from zero, preconditioned by about the diagonal."""
 
     def flat(operator: Operator) -> LinearOperator:

@@ -9,7 +9,7 @@ from distalign.modelling.grid import Grid
 from distalign.modelling.matching import matched
 from distalign.modelling.profile import through_profile
 from distalign.modelling.projection import project
-from distalign.modelling.variation import add_laplacian, degree, stiffness
+from distalign.modelling.variation import add_laplacian, degree, diffusivity
 
 f32 = np.float32
 
@@ -30,8 +30,8 @@ def test_a_pass_gives_the_residuals_and_the_gradients_of_their_squares():
         return pixels - ndimage.map_coordinates(anatomy, at[..., None] + moved, float, 1)
 
     sums = [np.zeros(shape, f32) for shape in ((anatomy.size, 2), (64, 27), (3, 9), pixels.shape)]
-    ones = np.ones(3, f32)
-    project(pixels, coefficients, ones, f32([1e6, 1e6]), place, anatomy, place / 5, fields, *sums)
+    ones, by_mode = np.ones(3, f32), coefficients.T.copy()
+    project(pixels, by_mode, ones, f32([1e6, 1e6]), place, anatomy, place / 5, fields, *sums)
     np.testing.assert_allclose(sums[3], residuals(), atol=1e-4)
     gradients = {
         "anatomy": sums[0][:, 0],
@@ -49,7 +49,7 @@ def test_a_pass_gives_the_residuals_and_the_gradients_of_their_squares():
 @pytest.mark.parametrize("channels", [1, 6])
 def test_the_laplacian_is_that_of_the_weighted_steps(channels):
     values = f32(np.random.default_rng(1).normal(size=(channels, 4, 5, 6)))
-    weights = stiffness(values, 1.0, 0.1)
+    weights = diffusivity(values, 1.0, 0.1)
     steps = [np.diff(values, axis=k, append=values.take([-1], k)) for k in (1, 2, 3)]
     energy = sum((weights[k] * step**2).sum() for k, step in enumerate(steps))
     gradient = add_laplacian(values, weights, np.zeros_like(values))

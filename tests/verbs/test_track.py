@@ -242,6 +242,13 @@ def test_one_anatomys_marks_never_serve_another(case, run):
     assert [row["subject"] for row in rows("t/track.csv")] == ["a", "b"]
 
 
+def test_points_whose_subject_is_written_in_two_cases_are_all_followed(case, run):
+    place = ",".join(map(str, case.track["midposition"].values))
+    Path("p.csv").write_text(f"subject,name,x,y,z\nv01,one,{place}\nV01,two,{place}\n")
+    tracks = distalign.track({"v01": case.result.to_dataset()}, "t", points="p.csv")
+    assert tracks["v01"]["structure"].values.tolist() == ["one", "two"]
+
+
 def test_places_that_the_model_cannot_speak_for_are_not_good(case, tmp_path):
     model = case.result.to_dataset()
     with pytest.raises(distalign.DataError, match="outside its slices"):

@@ -88,22 +88,13 @@ class Modelled(Content):
 
     def fields(self, times: Sequence[float]) -> Iterator[Picture]:
         """Both of each state. As in ITK, one that resamples A onto B points from B to A."""
+        middle = _State(MIDPOSITION, "mid-position", np.zeros_like(self.model.bins[0]))
         for states in self._sequences(times).values():
             for state in states:
                 one = Deformation.of(self.model.motion, state.coefficients)
-                for name, title, field in (
-                    (
-                        f"{MIDPOSITION}_to_{state.name}",
-                        f"mid-position to {state.title}",
-                        one.backward,
-                    ),
-                    (
-                        f"{state.name}_to_{MIDPOSITION}",
-                        f"{state.title} to mid-position",
-                        one.forward,
-                    ),
-                ):
-                    yield Picture.of(name, self.label(title), field[..., ::-1], one.grid.affine)
+                for a, b, field in ((middle, state, one.backward), (state, middle, one.forward)):
+                    name, label = f"{a.name}_to_{b.name}", self.label(f"{a.title} to {b.title}")
+                    yield Picture.of(name, label, field[..., ::-1], one.grid.affine)
 
     def label(self, title: str) -> Label:
         return computed(title, self.quality)

@@ -23,8 +23,8 @@ def model_needs(stacks: Sequence[Stack], grid: Grid) -> Needs:
     states = sum(one.memory for one in stacking)
     shots = 0
     for stack in stacks:
-        slices, frames, rows, cols = stack.shape
-        shots += _FLOAT32 * slices * min(frames, shots_in_a_slice(stack) + 2) * rows * cols
+        slices, _, rows, cols = stack.shape
+        shots += _FLOAT32 * slices * shots_in_a_slice(stack) * rows * cols
     volume = _FLOAT32 * math.prod(grid.shape)
     solving = (_VOLUMES + _VOLUMES_FOR_A_STACK * len(stacks)) * volume
     return Needs(

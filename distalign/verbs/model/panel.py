@@ -24,6 +24,7 @@ from distalign.verbs.subject_result import FIGURES
 
 _MOST_BINS = 10
 _SKIN = 0.15  # of the greatest brightness
+_WHITE_TRAVEL = 0.997  # a quantile
 _WHITE_RESIDUAL = 30  # percent; the same in every report, so that a better fit looks darker
 COMPUTED = "The pixels are computed from all frames, and none is an acquired frame."
 
@@ -36,7 +37,7 @@ def _sections(member: Member) -> dict[str, Section]:
     cells = _reduced(grid, MOST_VOXELS / 2 / len(played))
     still = grid.resampled(model.midposition, _reduced(grid, MOST_VOXELS / 2))
     travel, residual, busiest = _maps(model, cells)
-    farthest = float(np.ceil(np.quantile(travel, 0.997)))
+    farthest = float(np.ceil(np.quantile(travel, _WHITE_TRAVEL)))
     view: dict[str, Any] = {
         "space": patient_space(grid.shape, grid.affine, "zyx"),
         "layers": [

@@ -53,10 +53,7 @@ def _findings(model: Model, folded: float, stacks: Collection[Stack]) -> Iterato
     if len(stacks) > 1 and model.held_out.mismatch > _MOST_MISMATCH:
         yield DOUBTFUL, "the stacks do not show one anatomy: they differ in posture or contrast"
     if (shift := _shift_mm(model)) > _MOST_SHIFT_MM:
-        yield (
-            DOUBTFUL,
-            f"the patient moved by {shift:.0f} mm between stacks",
-        )
+        yield DOUBTFUL, f"the patient moved by {shift:.0f} mm between stacks"
 
 
 def _shift_mm(model: Model) -> float:

@@ -51,12 +51,10 @@ def outcome_of(
 
     qualities = {name: own["quality"] for name, own in attributes.items()}
     size = " x ".join(map(str, model.grid.shape[::-1]))
-    whole = attributes.pop(
-        LONE_STACK, known | {"stacks": list(stacks), "notes": notes_of(attributes)}
-    ) | {
-        "quality": assess(
-            model, qualities.get(LONE_STACK) or overall_quality(qualities), stacks.values()
-        ),
+    of_several = known | {"stacks": list(stacks), "notes": notes_of(attributes)}
+    of_the_states = qualities.get(LONE_STACK) or overall_quality(qualities)
+    whole = attributes.pop(LONE_STACK, of_several) | {
+        "quality": assess(model, of_the_states, stacks.values()),
         "image_shape": list(model.grid.shape),
         "digest": digest(
             checksum(model.midposition), checksum(model.motion.modes), known["settings"]

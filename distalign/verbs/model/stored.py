@@ -19,6 +19,7 @@ from distalign.store.members import Member
 from distalign.verbs.model.schema import MODELS
 
 _LONGEST_GAP_S = 1.0  # between two frames, across which an instant is interpolated
+_SAME_INSTANT_S = 1e-3
 
 
 class StoredModel:
@@ -28,10 +29,8 @@ class StoredModel:
         if absent := {"midposition", "motion", "bin_coefficient"} - whole.keys():
             raise DataError(f"its model has no `{min(absent)}`; model it again")
         for own in (whole, *stacks.values()):
-            if list(own.attrs.get("shape", ())[:2]) not in (
-                [],
-                [own.sizes.get(dim) for dim in ("slice", "frame")],
-            ):
+            held = [own.sizes.get(dim) for dim in ("slice", "frame")]
+            if "shape" in own.attrs and list(own.attrs["shape"][:2]) != held:
                 raise DataError("it is a selection of frames; give the whole model")
         if list(whole["midposition"].shape) != whole.attrs["image_shape"]:
             raise DataError("it is a selection of voxels; give the whole model")
@@ -98,7 +97,8 @@ class StoredModel:
         times = self.frames["time_s"]
         if np.isnan(times).any():
             raise DataError("its frames have no times, so it has no instants; use its bins")
-        before, after = times[times <= seconds + 1e-3], times[times >= seconds - 1e-3]
+        before = times[times <= seconds + _SAME_INSTANT_S]
+        after = times[times >= seconds - _SAME_INSTANT_S]
         if not (len(before) and len(after)) or after[0] - before[-1] > _LONGEST_GAP_S:
             nearest = times[np.abs(times - seconds).argmin()]
             raise DataError(

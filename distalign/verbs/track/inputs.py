@@ -19,7 +19,7 @@ from distalign.verbs.model.exports import MIDPOSITION, bin_names, in_grid
 from distalign.verbs.model.stored import StoredModel
 from distalign.verbs.track.settings import TrackSettings
 
-_SAME_SLICE = 0.02
+_SAME_SLICE = 0.02  # of the step between slices
 
 Points = Mapping[str | None, list[Structure]]  # by subject, or under None for the only one
 
@@ -52,9 +52,11 @@ def given_to_each(
     choice = f"there are {len(subjects)} subjects; name one with --subjects, or "
     if None in points and len(subjects) > 1:
         raise UsageError(choice + "give the points a column `subject`")
-    named = {(name or first).casefold(): own for name, own in points.items()}
     if "" in points:
         raise UsageError("a point has no subject; fill in that column in every row")
+    named: dict[str, list[Structure]] = {}
+    for name, own in points.items():
+        named.setdefault((name or first).casefold(), []).extend(own)
     masks: dict[str, Path] = {}
     if mask and Path(mask).is_dir():
         masks = _files_in(Path(mask))

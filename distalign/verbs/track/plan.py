@@ -50,9 +50,8 @@ def run(
     cohort, folder = located(models), subject_files.output_folder(output)
     members = members_of(cohort, "model")
     points = read_points(Path(settings.points)) if settings.points else points or {}
-    if unknown := {name.casefold() for name in points if name} - {
-        name.casefold() for name in members
-    }:
+    modelled = {name.casefold() for name in members}
+    if unknown := {name.casefold() for name in points if name} - modelled:
         raise UsageError(f"the points name the subject {min(unknown)!r}, which has no model")
     each = given_to_each(selected(members, settings.subjects), points, settings.mask, listener)
     scans = settings.originals and Location.of(settings.originals)
@@ -139,10 +138,9 @@ def _study(model: StoredModel, patient: str, original: Path | None, drawing: Dra
             study, fields={**study.fields, "FrameOfReferenceUID": drawn.frame_of_reference}
         )
     study = study_for(model, patient, original)
-    foreign = (
-        drawn and original and not (drawing.on_our_series or drawn.patient.startswith(ANONYMOUS_ID))
-    )
-    if drawn and foreign and study.text("FrameOfReferenceUID") != drawn.frame_of_reference:
+    if not (drawn and original) or drawing.on_our_series or drawn.patient.startswith(ANONYMOUS_ID):
+        return study
+    if study.text("FrameOfReferenceUID") != drawn.frame_of_reference:
         raise DataError(
             f"{drawn.path} has another frame of reference than the originals, so it is of another "
             "scan or patient"

@@ -10,6 +10,7 @@ import xarray as xr
 
 from distalign.data.schema import Schema, Variable
 from distalign.data.verdicts import DOUBTFUL, VERDICTS
+from distalign.modelling.forward import ORDINARY_BREATH
 from distalign.modelling.grid import Grid
 from distalign.modelling.tracking import Box, Tracked
 from distalign.motion.appearance import tissue_level
@@ -33,7 +34,6 @@ TRACKS = Schema(
     coordinates=False,
 )
 _MOST_RESIZED = 1.4
-_ORDINARY = (0.05, 0.95)
 # Empirical, from phantoms, a real chest and two real livers. `docs/track.md` lists them.
 _MOST_STRAIN, _MOST_RESIDUAL, _LEAST_BRIGHTNESS, _NEAR_MM = 0.5, 0.12, 0.05, 10
 
@@ -50,15 +50,10 @@ class Masks:
 
     @classmethod
     def of(cls, tracked: Tracked, model: StoredModel) -> Masks:
-        states = np.r_[0 * model.bins[:1], model.bins, tracked.telling_states(model.coefficients)]
+        states = np.r_[0 * model.bins[:1], model.bins, tracked.extreme_states(model.coefficients)]
         box, masks = tracked.masks(states, model.grid)
-        return cls(
-            model.grid,
-            box,
-            masks[0].copy(),
-            masks[1 : 1 + len(model.bins)].copy(),
-            masks.max(axis=0),
-        )
+        bins = masks[1 : 1 + len(model.bins)]
+        return cls(model.grid, box, masks[0].copy(), bins.copy(), masks.max(axis=0))
 
     @property
     def kinds(self) -> dict[str, np.ndarray]:
@@ -90,10 +85,8 @@ def tracks_of(model: StoredModel, drawing: Drawing) -> tuple[xr.Dataset, dict[st
         if one.structure.mask is not None
     }
     rows = [_row(one, masks.get(one.structure.name), model) for one in tracked]
-    of_the_model, doubts = (
-        model.whole.attrs["quality"],
-        [*_doubts(tracked, model), *_resized(tracked, masks)],
-    )
+    of_the_model = model.whole.attrs["quality"]
+    doubts = [*_doubts(tracked, model), *_resized(tracked, masks)]
     quality = {
         "verdict": min([of_the_model["verdict"], *[DOUBTFUL] * bool(doubts)], key=VERDICTS.index),
         "reasons": [*of_the_model["reasons"], *doubts],
@@ -121,7 +114,7 @@ def _row(tracked: Tracked, masks: Masks | None, model: StoredModel) -> dict[str,
         "path": path,
         "bin_path": tracked.path(model.bins)[:, ::-1],
         "peak_to_peak": np.ptp(path, axis=0),
-        "breath": np.ptp(np.quantile(path, _ORDINARY, axis=0), axis=0),
+        "breath": np.ptp(np.quantile(path, ORDINARY_BREATH, axis=0), axis=0),
         "bin_volume": masks.ml(masks.bins) if masks else np.full(len(model.bins), np.nan),
     }
     volumes = map(masks.ml, masks.kinds.values()) if masks else np.full(3, np.nan)

@@ -34,16 +34,13 @@ class TrackSettings(Repeatable):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.mask is None and (
-            idle := [k for k in ("structures", "originals") if getattr(self, k)]
-        ):
-            raise UsageError(f"{idle[0]} has no effect without a mask")
+        for name in ("structures", "originals"):
+            if getattr(self, name) and self.mask is None:
+                raise UsageError(f"{name} has no effect without a mask")
         if self.drawn_on is not None:
             plain = re.sub(r"[\s_-]", "", self.drawn_on.lower())
-            if (
-                not (found := re.fullmatch(r"midposition|(?:bin)?(\d{1,3})", plain))
-                or self.drawn_on[0] == "-"
-            ):
+            found = re.fullmatch(r"midposition|(?:bin)?(\d{1,3})", plain)
+            if not found or self.drawn_on.startswith("-"):
                 raise UsageError(
                     f"drawn_on is {self.drawn_on!r}; give midposition or a bin's number"
                 )

@@ -1,4 +1,4 @@
-"""Bringing further stacks to the first: their posture, level of breath, and brightness."""
+"""Registering further stacks to the first: their posture, level of breath, and brightness."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from distalign.modelling.level import Anatomy, Fields, Level, Slice, Solver
 _ROUNDS, _SOLVER = 8, Solver(0.3, 12)
 
 
-def bring_together(
+def register_stacks(
     slices: Sequence[Slice], stacks: Sequence[Stack], fields: Fields, grid: Grid
 ) -> tuple[np.ndarray, np.ndarray]:
     """Change the slices so that they show one anatomy, by Gauss-Newton steps on each stack.
@@ -27,10 +27,8 @@ def bring_together(
     modes = slices[0].coefficients.shape[1]
     free = [0, *range(modes, modes + 4)]  # the offset, three uniform modes, and the brightness
     widened = [replace(s, coefficients=np.pad(s.coefficients, [(0, 0), (0, 3)])) for s in slices]
-    level, shifting = (
-        Level(widened, stacks, Anatomy.blank(grid)),
-        fields.with_modes(np.eye(3).ravel()),
-    )
+    level = Level(widened, stacks, Anatomy.blank(grid))
+    shifting = fields.with_modes(np.eye(3).ravel())
     total = np.zeros((len(stacks), len(free)))
     for _ in range(_ROUNDS):
         level.improve(shifting, _SOLVER)
