@@ -5,8 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
-from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import DataElement
+from pydicom.dataset import Dataset
+from pydicom.filebase import DicomBytesIO
+from pydicom.filewriter import write_data_element
+from pydicom.uid import (
+    PYDICOM_IMPLEMENTATION_UID,
+    EnhancedMRImageStorage,
+    ExplicitVRLittleEndian,
+    MRImageStorage,
+    generate_uid,
+)
 
 
 def write_series(
@@ -23,7 +33,7 @@ def write_series(
     slices, frames = image.shape[:2]
     study, coordinates, root = generate_uid(), generate_uid(), generate_uid()[:50]
     col_mm, row_mm = np.linalg.norm(affine[:3, :2], axis=0)
-    paths = np.empty((slices, frames), object)
+    paths, known = np.empty((slices, frames), object), {}
     for s, t in np.ndindex(slices, frames):
         series = 1 + {None: 0, "slice": s, "frame": t}[series_per]
         when = datetime.fromisoformat(start) + timedelta(
@@ -48,18 +58,52 @@ def write_series(
             "ImageOrientationPatient": _decimals((affine[:3, :2] / [col_mm, row_mm]).T.ravel()),
             "PixelSpacing": _decimals([row_mm, col_mm]),
             "SliceThickness": _decimals([np.linalg.norm(affine[:3, 2])]),
-        } | fields
-        dataset = Dataset()
-        dataset.file_meta = FileMetaDataset()
-        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-        dataset.set_pixel_data(image[s, t], "MONOCHROME2", 8 * image.itemsize)
-        for keyword, given in header.items():
-            value = given(s, t) if callable(given) else given
-            if value is not None:
-                setattr(dataset, keyword, value)
+            "SamplesPerPixel": 1,
+            "PhotometricInterpretation": "MONOCHROME2",
+            "Rows": image.shape[2],
+            "Columns": image.shape[3],
+            "BitsAllocated": 8 * image.itemsize,
+            "BitsStored": 8 * image.itemsize,
+            "HighBit": 8 * image.itemsize - 1,
+            "PixelRepresentation": int(image.dtype.kind == "i"),
+        } | {key: given(s, t) if callable(given) else given for key, given in fields.items()}
         paths[s, t] = folder / f"{series:03}-{t * slices + s + 1}.dcm"
-        dataset.save_as(paths[s, t], enforce_file_format=True)
+        paths[s, t].write_bytes(_file_bytes(header, image[s, t], known))
     return paths
+
+
+def _file_bytes(header, frame, known):
+    """As `dcmwrite` gives them, but several times sooner: fields in `known` are encoded once."""
+    charset = header.get("SpecificCharacterSet")
+
+    def encoded(fields):
+        parts = []
+        for keyword, value in fields.items():
+            if value is not None:
+                if (key := (keyword, repr(value), str(charset))) not in known:
+                    known[key] = _element_bytes(keyword, dictionary_VR(keyword), value, charset)
+                parts.append(known[key])
+        return b"".join(part for _, part in sorted(parts))
+
+    meta = encoded(
+        {
+            "FileMetaInformationVersion": b"\0\1",
+            "MediaStorageSOPClassUID": header["SOPClassUID"],
+            "MediaStorageSOPInstanceUID": header["SOPInstanceUID"],
+            "TransferSyntaxUID": ExplicitVRLittleEndian,
+            "ImplementationClassUID": PYDICOM_IMPLEMENTATION_UID,
+        }
+    )
+    start = bytes(128) + b"DICM" + encoded({"FileMetaInformationGroupLength": len(meta)})
+    _, data = _element_bytes("PixelData", "OB" if frame.itemsize == 1 else "OW", frame.tobytes())
+    return start + meta + encoded(header) + data
+
+
+def _element_bytes(keyword, vr, value, charset=None):
+    element, buffer = DataElement(keyword, vr, value), DicomBytesIO()
+    buffer.is_little_endian, buffer.is_implicit_VR = True, False
+    write_data_element(buffer, element, charset)
+    return int(element.tag), buffer.getvalue()
 
 
 def write_enhanced(path, classic, syntax=None):

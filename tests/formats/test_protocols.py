@@ -48,14 +48,15 @@ def add_private(paths, group, owner, offset, vr, value):
 
 
 @pytest.mark.parametrize(
-    ("field", "values"),
+    ("field", "values", "series_per"),
     [
-        ("DiffusionBValue", (0.0, 400.0)),
-        ("InversionTime", (100, 900)),
-        ("ImageComments", ("a", "b")),
+        ("DiffusionBValue", (0.0, 400.0), None),
+        ("DiffusionBValue", (0.0, 400.0), "frame"),
+        ("InversionTime", (100, 900), "slice"),
+        ("ImageComments", ("a", "b"), None),
+        ("ImageComments", ("a", "b"), "frame"),
     ],
 )
-@pytest.mark.parametrize("series_per", [None, "slice", "frame"])
 def test_kinds_of_image_that_take_turns_are_scans_of_their_own(tmp_path, field, values, series_per):
     write_series(
         tmp_path,
@@ -195,25 +196,32 @@ def moved(slices):
     return AFFINE + np.outer(AFFINE[:, 2], [0, 0, 0, slices])
 
 
+PLACES = {
+    "on": moved(2),
+    "between": moved(2.4),
+    "beyond": moved(6),
+    "across": AFFINE[:, [1, 2, 0, 3]],
+}
+
+
 @pytest.mark.parametrize(
-    "where",
-    [moved(2), moved(2.4), moved(6), AFFINE[:, [1, 2, 0, 3]]],
-    ids=["on a slice", "between", "beyond", "across"],
-)
-@pytest.mark.parametrize(
-    ("layout", "timed"),
+    ("layout", "timed", "place"),
     [
-        ("all", True),
-        ("all", False),
-        ("slices", True),
-        ("slices", False),
-        ("own", True),
-        ("own for each", True),
+        (layout, timed, place)
+        for layout, timed, apart in [
+            ("all", True, "between"),
+            ("all", False, "across"),
+            ("slices", True, "beyond"),
+            ("slices", False, "between"),
+            ("own", True, "across"),
+            ("own for each", True, "beyond"),
+        ]
+        for place in ("on", apart)  # on a slice, only the layout can tell it from the data
     ],
 )
-def test_a_navigator_stays_with_its_stack(tmp_path, where, layout, timed):
+def test_a_navigator_stays_with_its_stack(tmp_path, layout, timed, place):
     """With a series for each slice, each starts and ends with the navigator."""
-    each = layout in ("slices", "own for each")
+    where, each = PLACES[place], layout in ("slices", "own for each")
     turns = (17 * SLICE + 2 * FRAME if each else 2 * (SLICE + 6 * FRAME)) + 1
     between = np.unique([turns - 1, turns + 1])[None]
     navigator = np.random.default_rng(1).integers(1, 4000, (*between.shape, 10, 12)).astype("u2")

@@ -1,4 +1,5 @@
 import json
+from functools import cache
 
 import numpy as np
 import pydicom
@@ -59,9 +60,10 @@ def test_enhanced_dicom(public_data, name):
     scan, image = found.scan, pixels(found.scan)
     assert list(scan.shape) == expected["shape_slice_time_row_col"]
     np.testing.assert_allclose(scan.affine, expected["affine_col_row_slice_to_LPS"], atol=1e-3)
+    read = cache(pydicom.dcmread)
     for s, t in np.ndindex(scan.shape[:2]):
         file, index = expected["order_slice_time"][s][t]
-        file = pydicom.dcmread(folder / "dicom" / file)
+        file = read(folder / "dicom" / file)
         assert scan.instance[s, t] == f"{concealed_uid(file.SOPInstanceUID)}#{index + 1}"
         slope = expected["rescale_slope_intercept"][0][0]
         assert np.allclose(image[s, t], file.pixel_array[index] * slope)

@@ -20,6 +20,7 @@ from tests.formats.dicom_files import edit, write_series
 from tests.scans import contents
 
 NAME = "山田^ファントム"
+UIDS = np.array([[f"1.2.3.{s + 1}.{t + 1}" for t in range(30)] for s in range(8)])
 needs_dciodvfy = pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dciodvfy")
 
 
@@ -39,20 +40,25 @@ def result(stacked):
     return result.assign_attrs(compensated=True)
 
 
-@pytest.fixture
-def originals(result, tmp_path):
-    """The files that `result` is then said to come from."""
-    uids = np.array([[f"1.2.3.{s + 1}.{t + 1}" for t in range(30)] for s in range(8)])
-    result["instance"] = ("slice", "frame"), uids
+@pytest.fixture(scope="module")
+def scanner_files(stacked, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scanner")
     write_series(
-        tmp_path / "originals",
+        folder,
         np.zeros((8, 30, 2, 2), "u2"),
-        np.array(result.attrs["affine"]),
+        np.array(stacked.attrs["affine"]),
         SpecificCharacterSet=["", "ISO 2022 IR 87"],
         PatientName=NAME,
-        SOPInstanceUID=lambda s, t: str(uids[s, t]),
+        SOPInstanceUID=lambda s, t: str(UIDS[s, t]),
     )
-    return tmp_path / "originals"
+    return folder
+
+
+@pytest.fixture
+def originals(result, scanner_files, tmp_path):
+    """The files that `result` is then said to come from."""
+    result["instance"] = ("slice", "frame"), UIDS
+    return shutil.copytree(scanner_files, tmp_path / "originals")
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from contextlib import chdir
+from functools import cache
 from pathlib import Path
 
 import nibabel as nib
@@ -12,7 +14,9 @@ import xarray as xr
 from playwright.sync_api import expect
 
 import distalign
+from distalign.cli import main
 from distalign.phantoms import torso
+from tests.formats.dicom_files import edit
 from tests.scans import contents, dicom, tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|is not recognized)")
@@ -20,16 +24,29 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|is not recogn
 
 @pytest.fixture(scope="module")
 def stacks():
-    sagittal = torso(slices=6, frames=20, size=32).dataset.assign_attrs(thickness_mm=6)
-    coronal = torso(slices=5, frames=24, size=40, orientation="coronal").dataset
+    sagittal = torso(slices=6, frames=20, size=32).dataset.compute().assign_attrs(thickness_mm=6)
+    coronal = torso(slices=5, frames=24, size=40, orientation="coronal").dataset.compute()
     return {"cor": coronal.assign(time=coronal["time"] + 100), "sag": sagittal}
 
 
-@pytest.fixture
-def cohort(run, stacks):
+@pytest.fixture(scope="module")
+def stacked(tmp_path_factory, stacks):
+    """A folder with a cohort, its results and their report."""
+    folder = tmp_path_factory.mktemp("stacked")
     groups = {f"two/{name}": stack for name, stack in stacks.items()} | {"one": tiny()}
-    xr.DataTree.from_dict(groups).to_zarr("theirs.zarr", consolidated=False)
-    assert run("import theirs.zarr -o c.zarr")[0] == run("stack c.zarr -o r.zarr --bins 3")[0] == 0
+    with chdir(folder):
+        xr.DataTree.from_dict(groups).to_zarr("theirs.zarr", consolidated=False)
+        assert main(["import", "theirs.zarr", "-o", "c.zarr"]) == 0
+        assert main(["stack", "c.zarr", "-o", "r.zarr", "--bins", "3"]) == 0
+        shutil.rmtree("theirs.zarr")
+    return folder
+
+
+@pytest.fixture
+def cohort(run, stacked):
+    """The cohort's path, with a copy of its results in the working folder."""
+    shutil.copytree(stacked, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("c.*"))
+    return stacked / "c.zarr"
 
 
 def opened(store):
@@ -37,7 +54,7 @@ def opened(store):
 
 
 def test_each_stack_is_a_child_group(cohort, stacks):
-    imported, results = opened("c.zarr")["two"], opened("r.zarr")["two"]
+    imported, results = opened(cohort)["two"], opened("r.zarr")["two"]
     assert (list(results.data_vars), sorted(results.children)) == ([], ["cor", "sag"])
     assert imported["sag"].attrs["thickness_mm"] == results["sag"].attrs["thickness_mm"] == 6
     for name, stack in stacks.items():
@@ -47,15 +64,20 @@ def test_each_stack_is_a_child_group(cohort, stacks):
         xr.testing.assert_equal(results[name]["state"], distalign.stack(stack)["state"])
 
 
+@cache
+def scanned(plane, least_mm, breath_mm):
+    """A phantom, and its pictures in memory."""
+    seconds = np.arange(0, 400, 0.05)
+    depth = least_mm + breath_mm * np.sin(np.pi * seconds / 3.7 + np.sin(seconds / 5)) ** 4
+    phantom = torso(28, 24, 56, seed=5, orientation=plane, trace=(seconds, depth))
+    return phantom, phantom.dataset.compute()
+
+
 @pytest.mark.parametrize("plane", ["coronal", "axial"])
 def test_stacks_that_saw_unlike_breaths_get_matching_bins(plane):
-    seconds = np.arange(0, 400, 0.05)
-    breath = np.sin(np.pi * seconds / 3.7 + np.sin(seconds / 5)) ** 4
-    phantoms = {
-        name: torso(28, 24, 80, seed=5, orientation=name, trace=(seconds, depth))
-        for name, depth in (("sagittal", 18 * breath), (plane, 3 + 12 * breath))
-    }
-    subject = xr.DataTree.from_dict({name: one.dataset for name, one in phantoms.items()})
+    scans = {"sagittal": scanned("sagittal", 0, 18), plane: scanned(plane, 3, 12)}
+    phantoms = {name: phantom for name, (phantom, _) in scans.items()}
+    subject = xr.DataTree.from_dict({name: dataset for name, (_, dataset) in scans.items()})
     results = distalign.stack({"a": subject}, bins=10)["a"]
     assert "by their pictures" in [
         results[k].attrs["quality"].get("shared_scale") for k in phantoms
@@ -84,7 +106,7 @@ def test_stacks_that_do_not_overlap_are_taken_to_breathe_alike(stacks):
 def test_the_subject_has_its_worst_stacks_verdict_in_memory_as_in_a_store(stacks, tmp_path):
     noise = np.random.default_rng(0).normal(100, 5, stacks["sag"]["image"].shape)
     flat = stacks["sag"].assign(image=stacks["sag"]["image"].copy(data=noise))
-    subjects = {"a": xr.DataTree.from_dict(stacks | {"flat": flat})}
+    subjects = {"a": xr.DataTree.from_dict({"sag": stacks["sag"], "flat": flat})}
     held = distalign.stack(subjects).compute()
     xr.testing.assert_identical(distalign.stack(subjects, tmp_path / "r.zarr").compute(), held)
     quality = held["a"].attrs["quality"]
@@ -132,11 +154,12 @@ def test_a_loss_is_noticed_and_mended_around_a_users_file(run, cohort, part):
     whole, lost = contents("r.zarr"), Path("r.zarr/two", part)
     shutil.rmtree(lost) if lost.is_dir() else lost.unlink()
     assert "two: error" in run("export r.zarr -o out")[1]
-    assert run("stack c.zarr -o r.zarr --bins 3")[1].count("earlier run") == 1
+    assert run(f"stack {cohort} -o r.zarr --bins 3")[1].count("earlier run") == 1
     assert contents("r.zarr") == whole
 
 
 def test_a_stack_that_is_added_to_a_subject_counts(run, cohort):
+    shutil.copytree(cohort, "c.zarr")
     tiny().to_zarr("c.zarr", group="two/more", mode="a", consolidated=False)
     assert "input has changed" in run("stack c.zarr -o r.zarr --bins 3")[1]
     assert sorted(opened("r.zarr")["two"].children) == ["cor", "more", "sag"]
@@ -144,17 +167,23 @@ def test_a_stack_that_is_added_to_a_subject_counts(run, cohort):
     assert "two: error: it has several stacks" in run("align r.zarr -o al.zarr")[1]
 
 
-@pytest.mark.parametrize("patient", ["PHANTOM", "OTHER"])
-def test_each_stack_joins_its_own_originals_if_they_are_of_one_study(run, patient):
-    for number, own in enumerate(("PHANTOM", patient), 1):
-        fields = {"PatientID": own, "StudyInstanceUID": "1.2", "EchoTime": number}
-        dicom(f"in/{number}", number, FrameOfReferenceUID=f"1.3.{number}", **fields)
+def test_each_stack_joins_its_own_originals_if_they_are_of_one_study(run):
+    for number in (1, 2):
+        fields = {"StudyInstanceUID": "1.2", "EchoTime": number}
+        paths = dicom(f"in/{number}", number, FrameOfReferenceUID=f"1.3.{number}", **fields)
     scans = [distalign.import_scans(f"in/{n}", f"{n}.zarr").leaves[0].to_dataset() for n in (1, 2)]
     distalign.stack(
         {"p": xr.DataTree.from_dict(dict(zip("ab", scans, strict=True)))}, "r.zarr", bins=2
     )
-    status, said = run("export r.zarr -o out --format dicom --originals in")
-    assert (status, "differ in patient" in said) == (patient == "OTHER",) * 2
+    assert run("export r.zarr -o out --format dicom --originals in")[0] == 0
     files = map(pydicom.dcmread, sorted(Path("out").glob("p/*/bin-00/0001.dcm")))
-    expected = [] if status else [("1.3.1", 1), ("1.3.2", 2)]
-    assert [(one.FrameOfReferenceUID, one.EchoTime) for one in files] == expected
+    assert [(one.FrameOfReferenceUID, one.EchoTime) for one in files] == [
+        ("1.3.1", 1),
+        ("1.3.2", 2),
+    ]
+
+    for path in paths.flat:
+        edit(path, PatientID="OTHER")
+    status, said = run("export r.zarr -o refused --format dicom --originals in")
+    assert (status, "differ in patient" in said) == (1, True)
+    assert not list(Path("refused").rglob("*.dcm"))
