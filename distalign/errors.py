@@ -6,6 +6,10 @@ import sys
 class DistalignError(Exception):
     """An expected failure. Its message says what was found, where, and what to do."""
 
+    def __repr__(self) -> str:
+        # Dask logs this for a failed task, and the message may name a patient's folder.
+        return f"{type(self).__name__}(...)"
+
 
 class UsageError(DistalignError):
     """The command cannot start: a wrong path, option or output."""

@@ -44,4 +44,4 @@ def as_one_task(plan: Callable[[], Plan], progressed: Progressed) -> Any:
     except DataError as error:
         if may_pass(error):
             raise
-        return failure(error)  # Dask would log it, with the paths that it names
+        return failure(error)  # an expected end, which Dask need not log as a fault

@@ -16,7 +16,10 @@ from distalign.data.stack import Block
 from distalign.engine import grain, kept, subject_queue
 from distalign.engine.executors import current_executor
 from distalign.engine.grain import whole_subjects_suit
+from distalign.engine.graph import Graph
 from distalign.engine.kept import Kept
+from distalign.engine.subject_queue import computed
+from distalign.errors import DataError
 from distalign.store import cohort
 from tests.scans import tiny
 
@@ -58,7 +61,7 @@ def test_every_grain_gives_the_same_store(verb, four, tmp_path, monkeypatch):
     assert sum(isinstance(value, grain.TooLarge) for value in values) == 4
 
 
-def test_on_a_cluster_the_client_opens_no_subject_and_hears_of_progress(
+def test_on_a_cluster_the_client_opens_no_subject_hears_of_progress_and_no_path_is_logged(
     four, tmp_path, monkeypatch
 ):
     def slowly(progressed):
@@ -67,11 +70,19 @@ def test_on_a_cluster_the_client_opens_no_subject_and_hears_of_progress(
         time.sleep(0.3)
         return os.getpid()
 
+    def unreadable(folder):
+        raise DataError(f"{folder} cannot be read")
+
     with local_cluster(1) as client:
         monkeypatch.setattr(cohort, "_stack", None)
         (four / "s4/image/zarr.json").write_text("{")
         assert sorted(distalign.stack(four, tmp_path / "r.zarr").children) == ["s1", "s2", "s3"]
         assert "ERROR" not in str(client.get_worker_logs())
+        with pytest.raises(DataError, match="Doe_Jane"):
+            computed(Graph.of(unreadable, "Doe_Jane"))
+        logs = str([client.get_worker_logs(), client.get_scheduler_logs()])
+        assert "DataError" in logs
+        assert "Doe_Jane" not in logs
         shares = []
         with closing(current_executor()) as executor:
             assert executor.call(slowly, shares.append) != os.getpid()
