@@ -31,7 +31,7 @@ def completions(typed: str, roots: Roots) -> dict[str, Any]:
         if root.url.startswith(typed)
     ]
     try:
-        folder = roots.held(spelt)
+        folder = roots.resolve(spelt)
     except UsageError:
         if offered:
             return {"entries": offered, "more": False}
@@ -40,7 +40,7 @@ def completions(typed: str, roots: Roots) -> dict[str, Any]:
     described = folder.each(lambda entry: _described(*entry), found[:MOST_ENTRIES])
     for entry in described:
         entry["path"] = spelt + entry["name"] + "/" * entry["opens"]
-    if spelt and not sought and folder.parents and roots.hold(parent := folder.parents[0]):
+    if spelt and not sought and folder.parents and roots.contain(parent := folder.parents[0]):
         path = "" if parent == roots.places[0] else f"{roots.shortest(parent)}/"
         offered.insert(0, {"name": "..", "path": path, "mark": "up", "opens": True})
     return {"entries": offered + described, "more": len(found) > MOST_ENTRIES}
@@ -65,7 +65,7 @@ def _entries(folder: Location, sought: str, roots: Roots) -> Iterator[tuple[str,
     for name in sorted(names, key=lambda name: (not listed[name], natural_order(name))):
         if not name.startswith(".") and not is_own_folder(name):
             with suppress(UsageError):  # it leads outside the roots
-                yield name, roots.held((folder / name).url), listed[name]
+                yield name, roots.resolve((folder / name).url), listed[name]
 
 
 def _described(name: str, place: Location, is_folder: bool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ keys out of the process list, and its end tells that the scheduler is gone.
 from __future__ import annotations
 
 import faulthandler
+import gc
 import json
 import os
 import signal
@@ -60,7 +61,7 @@ def _wait_until_written(store: Location, log: EventWriter) -> None:
 def _folders_of(store: Location, roots: Roots) -> dict[str, Path]:
     """Where the subjects of an input store once came from, if its table says."""
     with suppress(DistalignError, OSError):
-        roots.held(str(SubjectTable.path_for(store)))
+        roots.resolve(str(SubjectTable.path_for(store)))
         table = SubjectTable(store, None)
         folders = {name: table.folder(name) for name in table.names().values()}
         return {name: folder for name, folder in folders.items() if folder}
@@ -77,10 +78,8 @@ def _end_with_scheduler() -> None:
 
 def main(folder: Path) -> int:
     """Run the job in `folder`; the exit status is 0 if all is done, and 1 if anything failed."""
-    given, log = (
-        json.loads(sys.stdin.readline()),
-        EventWriter(folder / EVENTS, Console("working on")),
-    )
+    given = json.loads(sys.stdin.readline())
+    log = EventWriter(folder / EVENTS, Console("working on"))
     faulthandler.enable()  # so that the log says where a crash came from
     print(f"process {os.getpid()} started at {datetime.now():%Y-%m-%d %H:%M:%S}", flush=True)
     try:
@@ -98,4 +97,6 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    status = main(Path(sys.argv[1]))
+    gc.freeze()  # or the job would end only once the libraries had been searched for garbage
+    sys.exit(status)

@@ -19,7 +19,8 @@ from distalign.store.location import Location
 STEPS = 20  # of a subject's progress, which bounds the log's size
 MOST_ROWS = 100  # subjects, topics, and notes on a topic that are sent to the browser at a time
 _UNFINISHED = ("running", "waiting")
-_FIRST = ("error", "failed", "doubtful", "running", "stopped", "to do", "good", "done")
+_WORST_FIRST = ("error", "failed", "doubtful", "running", "stopped", "to do", "good", "done")
+_RANKS = {state: rank for rank, state in enumerate(_WORST_FIRST)}
 
 
 def content_digest(content: bytes) -> str:
@@ -120,7 +121,7 @@ class EventReader:
             topics = [asdict(one) for one in self._topics.values()]
             rows = [_as_shown(one, ended, dry) for one in self._subjects.values()]
             refusal = self._refusal
-        rows.sort(key=lambda row: _FIRST.index(row.state) if row.state in _FIRST else len(_FIRST))
+        rows.sort(key=lambda row: _RANKS.get(row.state, len(_RANKS)))
         sought = search.strip().casefold()
         found = [
             r for r in rows if sought in f"{r.name} {r.state} {r.folder} {r.message}".casefold()
@@ -153,6 +154,10 @@ class EventReader:
                 except ValueError:  # torn by a full disk
                     continue
 
+    def _subject(self, name: str) -> _Subject:
+        """The line that announced it may have been torn."""
+        return self._subjects.get(name, _Subject(name))
+
     def _apply(self, *event: Any) -> None:
         """The logs of release 0.1 lack the last parts of some events."""
         match event:
@@ -165,9 +170,9 @@ class EventReader:
                 for subject in zip(names, *folders, strict=True):
                     self._subjects[subject[0]] = _Subject(*subject)
             case ["progressed", name, share]:
-                self._subjects[name] = replace(self._subjects[name], state="running", share=share)
+                self._subjects[name] = replace(self._subject(name), state="running", share=share)
             case ["finished", name, word, message, *more]:
-                folder = self._subjects.get(name, _Subject(name)).folder
+                folder = self._subject(name).folder
                 self._subjects[name] = _Subject(
                     name, folder, word, 1, in_form_words(message), *more
                 )

@@ -81,8 +81,8 @@ def _value(option: Option, text: str) -> Any:
         return _single(option, text)
     if option.kind is Path:
         return _lines(text)
-    words = next(csv.reader([" ".join(text.split())], delimiter=" "))  # "a name" may be quoted
-    return [_single(option, word) for word in words]
+    (words,) = csv.reader([re.sub(r"[\t\r\n]", " ", text)], delimiter=" ")  # "a name" may be quoted
+    return [_single(option, word) for word in words if word]
 
 
 def _single(option: Option, text: str) -> Any:

@@ -14,7 +14,7 @@ from tornado.web import RequestHandler
 TOKEN_VARIABLE = "DISTALIGN_TOKEN"
 
 
-def same(given: str, secret: str) -> bool:
+def matches_secret(given: str, secret: str) -> bool:
     """Equality, in a time that gives nothing away."""
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode())
 
@@ -41,21 +41,21 @@ class Guard:
         """Whether a request may pass to the page or websocket that it asks for."""
         if "token" in request.query_arguments:
             return False
-        if same(request.headers.get("Authorization", ""), f"Bearer {self.token}"):
+        if matches_secret(request.headers.get("Authorization", ""), f"Bearer {self.token}"):
             return True
         origin = request.headers.get("Origin")
         # A page on another port of this host would get the cookie sent with its websocket.
         if "Upgrade" in request.headers and origin and urlsplit(origin).netloc != request.host:
             return False
         name, value = self.cookie
-        return name in request.cookies and same(request.cookies[name].value, value)
+        return name in request.cookies and matches_secret(request.cookies[name].value, value)
 
 
-class Keyed(RequestHandler):
+class KeyedHandler(RequestHandler):
     """A handler that asks for `Guard.key_to` its resource in place of the token."""
 
 
-class Door(RequestHandler):
+class LoginHandler(RequestHandler):
     """Answers requests that are not admitted: trades a token for the cookie, or refuses."""
 
     def initialize(self, guard: Guard) -> None:
@@ -64,7 +64,7 @@ class Door(RequestHandler):
     def prepare(self) -> Any:
         request = self.request
         request.uri = request.path  # keeps the token out of the access log
-        if request.method == "GET" and same(
+        if request.method == "GET" and matches_secret(
             self.get_query_argument("token", ""), self._guard.token
         ):
             secure = {"secure": True} if request.protocol == "https" else {}

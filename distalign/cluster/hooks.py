@@ -15,7 +15,7 @@ from distributed.utils import json_load_robust, silence_logging_cmgr
 from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
 
-from distalign.cluster.guard import Door, Guard, Keyed
+from distalign.cluster.guard import Guard, KeyedHandler, LoginHandler
 
 # Dask documents none of these, so other modules take them from here.
 __all__ = [
@@ -46,9 +46,9 @@ def guard_every_page(scheduler: Scheduler, guard: Guard) -> None:
     def find_guarded(request: HTTPServerRequest, **options: Any) -> Any:
         found = find(request, **options)
         # Orchestrators probe /health, which says only "ok".
-        if guard.admits(request) or issubclass(found.handler_class, (HealthHandler, Keyed)):
+        if guard.admits(request) or issubclass(found.handler_class, (HealthHandler, KeyedHandler)):
             return found
-        return application.get_handler_delegate(request, Door, {"guard": guard})
+        return application.get_handler_delegate(request, LoginHandler, {"guard": guard})
 
     application.find_handler = find_guarded
 

@@ -18,7 +18,7 @@ def own_file(job: Job, what: str, roots: Roots) -> tuple[str, bytes] | None:
     """The name and the content of its "report" or "table"."""
     with suppress(DistalignError, OSError):
         if written := job.events.written(what):
-            place = roots.held(written[0])
+            place = roots.resolve(written[0])
             if content_digest(content := place.read()) == written[1]:
                 return place.name, content
     return None
@@ -29,7 +29,7 @@ def standing(job: Job, what: str, roots: Roots) -> str | None:
     if not (written := job.events.written(what)):
         return None
     with suppress(DistalignError, OSError):
-        place = roots.held(written[0])
+        place = roots.resolve(written[0])
         if _digest_of(place, place.modified()) == written[1]:
             return "there"
     return "replaced"
@@ -39,7 +39,7 @@ def pictures_file(job: Job, name: str, roots: Roots) -> bytes | None:
     """A file of the folder beside its report, unless someone has put code in it."""
     with suppress(DistalignError, OSError):
         if written := job.events.written("report"):
-            content = roots.held((pictures_of(Location(written[0])) / name).url).read()
+            content = roots.resolve((pictures_of(Location(written[0])) / name).url).read()
             return content if holds_only_data(content) else None
     return None
 

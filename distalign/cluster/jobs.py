@@ -83,7 +83,7 @@ class Jobs(SchedulerPlugin):
         unended = (one for one in self.all.values() if not one.ended)
         self._awaited[job.id] = [one for one in unended if one.order.clashes_with(order)]
         self.all[job.id] = job
-        self._tasks[job.id] = task = asyncio.create_task(self._see_through(job))
+        self._tasks[job.id] = task = asyncio.create_task(self._run_and_record(job))
         task.add_done_callback(lambda _: self._tasks.pop(job.id))
         return job
 
@@ -108,10 +108,10 @@ class Jobs(SchedulerPlugin):
         await asyncio.gather(*tasks, return_exceptions=True)
         self._claim.close()
 
-    async def _see_through(self, job: Job) -> None:
+    async def _run_and_record(self, job: Job) -> None:
         end = "interrupted", _CLUSTER_STOPPED
         try:
-            end = await self._in_its_turn(job)
+            end = await self._wait_and_run(job)
         except OSError as error:
             end = "interrupted", f"Its process could not be started: {error}"
         finally:
@@ -119,18 +119,18 @@ class Jobs(SchedulerPlugin):
             with suppress(OSError):  # on a full disk, it will later read as interrupted
                 await asyncio.to_thread(job.save)
 
-    async def _in_its_turn(self, job: Job) -> tuple[str, str]:
+    async def _wait_and_run(self, job: Job) -> tuple[str, str]:
         """Run a job; give the state in which it ends, and any reason for that."""
         if awaited := self.awaited_by(job):
             await asyncio.wait([self._tasks[one.id] for one in awaited])
         # Of several that write its input, as a job and its retry do, the last decides.
         feeding = [one for one in self._awaited[job.id] if one.order.feeds(job.order)]
-        if feeding and (fate := await asyncio.to_thread(_fell_short, feeding[-1])):
+        if feeding and (fate := await asyncio.to_thread(_why_unusable, feeding[-1])):
             maker = f"the {feeding[-1].order.command} job that writes its input"
             return "cancelled", f"It was not started, because {maker} {fate}."
         async with self._slots:
             job.state = "running"
-            return _ending(await self._run(job))
+            return _final_state(await self._run(job))
 
     async def _run(self, job: Job) -> int:
         with (job.folder / OUTPUT).open("ab") as output:
@@ -146,7 +146,7 @@ class Jobs(SchedulerPlugin):
             )
         assert process.stdin
         try:
-            process.stdin.write(self._introduction())
+            process.stdin.write(self._connection_details())
             return await process.wait()
         finally:
             with suppress(ProcessLookupError):
@@ -157,7 +157,7 @@ class Jobs(SchedulerPlugin):
                     process.kill()
             process.stdin.close()
 
-    def _introduction(self) -> bytes:
+    def _connection_details(self) -> bytes:
         security: Any = self._scheduler.security  # its fields are slots, which have no types
         address = self._scheduler.listen_address.replace("//0.0.0.0:", f"//{LOOPBACK}:")
         tls = address.startswith("tls://") and {
@@ -169,14 +169,14 @@ class Jobs(SchedulerPlugin):
         return json.dumps({"address": address, "tls": tls, "roots": roots}).encode() + b"\n"
 
 
-def _fell_short(job: Job) -> str | None:
+def _why_unusable(job: Job) -> str | None:
     """Why an ended job's output is not what a later job was meant to read, if it is not."""
     if job.state in ("cancelled", "interrupted"):
         return f"was {job.state}"
     return None if job.events.finished() else "finished no subject"
 
 
-def _ending(status: int) -> tuple[str, str]:
+def _final_state(status: int) -> tuple[str, str]:
     """A job's state and the reason for it, from the exit status of its process."""
     if status in (0, 1):
         return ("done", "failed")[status], ""

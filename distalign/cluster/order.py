@@ -18,6 +18,7 @@ from distalign.verbs.table import VERBS
 from distalign.verbs.verb import Verb
 
 INPUT, OUTPUT, SETTING = "input", "output", "set."  # the form's fields; a setting's name follows
+_NAMED_WITHIN = 4  # words from the start of its error, a setting is named
 
 
 class FieldError(UsageError):
@@ -74,25 +75,25 @@ class Order:
         With `links`, every folder is searched for links that lead out, which can take a while.
         """
 
-        def held(field: str, text: Any) -> Any:
+        def resolved(field: str, text: Any) -> Any:
             if isinstance(text, list):
-                return [held(field, one) for one in text]
+                return [resolved(field, one) for one in text]
             with blaming(field):
-                place = roots.held(text)
+                place = roots.resolve(text)
                 if links:
                     roots.check_links(place)
             return place.url
 
         options = self.verb.options()
         values = {
-            name: held(SETTING + name, one)
+            name: resolved(SETTING + name, one)
             if name in options and options[name][0].kind is Path
             else one
             for name, one in self.values.items()
         }
-        inputs, output = held(INPUT, self.inputs), self.output and held(OUTPUT, self.output)
+        inputs, output = resolved(INPUT, self.inputs), self.output and resolved(OUTPUT, self.output)
         order = Order(self.command, inputs, output, values)
-        held(OUTPUT, [place.url for place in order._beside_output(roots)])
+        resolved(OUTPUT, [place.url for place in order._beside_output(roots)])
         order._check_settings()  # last, so that its errors do not tell what exists outside
         return order
 
@@ -100,8 +101,8 @@ class Order:
         try:
             self.verb.checked(self.inputs, self.output, self.values)
         except UsageError as error:
-            # A setting's error starts with its name.
-            named = [one for one in re.findall(r"\w+", str(error))[:4] if one in self.values]
+            start = re.findall(r"\w+", str(error))[:_NAMED_WITHIN]
+            named = [word for word in start if word in self.values]
             lacking = OUTPUT if self.inputs and not self.output else INPUT
             raise FieldError(SETTING + named[0] if named else lacking, str(error)) from None
 

@@ -74,7 +74,7 @@ def _check_output(output: Location, order: Order) -> None:
 def proposed_output(order: Order, roots: Roots, pending: Collection[Order]) -> str:
     """A place beside the first input that nothing has taken, or else "". The order is unchecked."""
     try:
-        given = roots.held(order.inputs[0])
+        given = roots.resolve(order.inputs[0])
         folder = _folder_for(given, order.verb, roots)
         example = PurePosixPath(order.verb.writes)
         own = order.command if order.verb.writes == _FOLDER else example.stem
@@ -84,7 +84,7 @@ def proposed_output(order: Order, roots: Roots, pending: Collection[Order]) -> s
         for number in count(1):
             place = folder / f"{stem}{own}{f'-{number}' * (number > 1)}{example.suffix}"
             if place not in taken and not place.exists():
-                return roots.shortest(roots.held(place.url))
+                return roots.shortest(roots.resolve(place.url))
     except (DistalignError, OSError, IndexError):
         pass  # the input's own error says why
     return ""
@@ -92,5 +92,7 @@ def proposed_output(order: Order, roots: Roots, pending: Collection[Order]) -> s
 
 def _folder_for(given: Location, verb: Verb, roots: Roots) -> Location:
     candidates = [*given.parents, *roots.places]
-    usable = (one for one in candidates if roots.hold(one) and (one.path or verb.writes != _FOLDER))
+    usable = (
+        one for one in candidates if roots.contain(one) and (one.path or verb.writes != _FOLDER)
+    )
     return next((one for one in usable if not store_kind(one)), roots.places[0])

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from distalign.errors import UsageError
-from distalign.store.location import Location, without_container
+from distalign.store.location import Location
+
+# A file on another host, a chain of protocols, an escape, a pattern, a fragment, or . or ..
+_NOT_PLAIN = re.compile(r"^file:|::|[%\\*\[#]|/\.\.?(/|$)")
 
 
 @dataclass(frozen=True)
 class Roots:
-    """Every path that comes from the page passes through `held`."""
+    """Every path that comes from the page passes through `resolve`."""
 
     places: tuple[Location, ...]
     records: Location  # the jobs' own folder, which is off limits even under a root
@@ -35,22 +38,22 @@ class Roots:
         """The first root that is on a file system."""
         return next((place.path for place in self.places if place.path), None)
 
-    def hold(self, place: Location) -> bool:
+    def contain(self, place: Location) -> bool:
         """Whether a resolved place is a root, or lies under one."""
         return any(map(place.within, self.places))
 
     def shortest(self, place: Location) -> str:
-        """The text that `held` takes to this place."""
+        """The text that `resolve` takes to this place."""
         relative = place.url.removeprefix((self.places[0] / "").url)
         return place.url if relative.startswith("~") else relative
 
-    def held(self, text: str) -> Location:
+    def resolve(self, text: str) -> Location:
         """Where a path really leads, if that is allowed. Relative ones start at the first root."""
         whole = "://" in text or text.startswith(("/", "~"))
         place = _located(text if whole else f"{self.places[0]}/{text}")
         if place.within(self.records):
             raise UsageError(f"{text} is in the folder of job records; choose another place")
-        if not self.hold(place):
+        if not self.contain(place):
             roots = ", ".join(map(str, self.places))
             raise UsageError(f"{text} leads outside the roots; jobs may use {roots}")
         return place
@@ -69,7 +72,7 @@ class Roots:
                 continue
             for entry in entries:
                 if entry.is_symlink():
-                    waiting.append(self.held(entry.path).url)
+                    waiting.append(self.resolve(entry.path).url)
                 elif entry.is_dir():
                     waiting.append(entry.path)
 
@@ -77,16 +80,10 @@ class Roots:
 def _located(text: str) -> Location:
     if not text.isprintable():
         raise UsageError(f"{text!r} has a control character in it")
-    if "://" in text and not text.startswith("file:///"):
-        rest = without_container(text).partition("://")[2]
-        # The URL is not repeated, because it may hold a secret.
-        if "@" in rest.partition("/")[0] or re.search(r"[?#]", rest):
-            raise UsageError(
-                "a URL may not have a user, a password or a query; "
-                "give credentials in the environment of the scheduler and workers"
-            )
-        if re.search(r"::|[%\\*\[]", text) or {".", ".."} & set(rest.split("/")):
-            raise UsageError("a URL must be plain, with no '..', '::', escapes or patterns")
+    is_url = "://" in text and not text.startswith("file:///")
+    if is_url and _NOT_PLAIN.search(text):
+        # The URL is not repeated, because it may hold a secret, which `Location.of` refuses.
+        raise UsageError("a URL must be plain, with no '..', '::', escapes or patterns")
     try:
         return Location.of(text)
     except (OSError, RuntimeError) as error:  # a loop of links, or an unknown ~user

@@ -14,7 +14,7 @@ from tornado.web import Finish, HTTPError, RequestHandler
 
 from distalign.cluster import form, job_files
 from distalign.cluster.browsing import completions
-from distalign.cluster.guard import Keyed, same
+from distalign.cluster.guard import KeyedHandler, matches_secret
 from distalign.cluster.job import Job
 from distalign.cluster.jobs import Jobs
 from distalign.cluster.next_steps import next_steps
@@ -46,7 +46,7 @@ class _Handler(RequestHandler):
         self.set_header("X-Content-Type-Options", "nosniff")
         self.set_header("Cache-Control", "no-store")
         field = self.get_body_argument("_xsrf", "")
-        if self.request.method != "GET" and not same(field, self.jobs.guard.xsrf):
+        if self.request.method != "GET" and not matches_secret(field, self.jobs.guard.xsrf):
             raise self.refusal(403, "the form's _xsrf field is missing or old; reload the page")
 
     def refusal(self, status: int, message: str) -> Finish:
@@ -182,12 +182,12 @@ class _Report(_Handler):
         self.write(page.with_pictures_at(content, f"pictures/{self.jobs.guard.key_to(id)}"))
 
 
-class _Pictures(_Handler, Keyed):
+class _Pictures(_Handler, KeyedHandler):
     """A sandboxed report sends no cookie, so the key that it was given admits it."""
 
     async def get(self, id: str, key: str, name: str) -> None:
         self.request.uri = f"/jobs/{id}/pictures"  # keeps the key out of the access log
-        if not same(key, self.jobs.guard.key_to(id)):
+        if not matches_secret(key, self.jobs.guard.key_to(id)):
             raise HTTPError(403)
         content = await to_thread(job_files.pictures_file, self.job(id), name, self.jobs.roots)
         if content is None:

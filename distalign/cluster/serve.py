@@ -76,7 +76,7 @@ async def _serve(layout: Layout) -> None:
             await stack.enter_async_context(cluster)
             address = cluster.scheduler_address
             if not layout.tls:
-                post = await signpost.put_up(layout.host, layout.port, address)
+                post = await signpost.listen(layout.host, layout.port, address)
                 stack.callback(post.close)
                 address = f"tcp://{unparse_host_port(*post.sockets[0].getsockname()[:2])}"
         except (RuntimeError, OSError) as error:

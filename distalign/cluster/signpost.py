@@ -21,7 +21,7 @@ _MOST_BYTES = 256
 _HEADER = struct.pack("Q", _MOST_BYTES)
 
 
-async def put_up(host: str, port: int, address: str) -> asyncio.Server:
+async def listen(host: str, port: int, address: str) -> asyncio.Server:
     """Tell `address` to whoever connects to the port."""
 
     def tell(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

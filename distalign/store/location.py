@@ -290,13 +290,9 @@ def _prune(root: Path, name: str) -> None:
                 root.joinpath(*parts[:count]).rmdir()
 
 
-def without_container(url: str) -> str:
-    """Azure's `abfs://CONTAINER@ACCOUNT` has a container where other URLs have a user."""
-    return _CONTAINER.sub(r"\1", url)
-
-
 def _check_url(url: str) -> None:
-    if _CREDENTIALS.search(without_container(url)):
+    # Azure's `abfs://CONTAINER@ACCOUNT` has a container where other URLs have a user.
+    if _CREDENTIALS.search(_CONTAINER.sub(r"\1", url)):
         raise UsageError(
             "a store's URL may not hold a user, a password or a query, because it is recorded "
             "and sent to workers; give credentials in the environment of each machine"

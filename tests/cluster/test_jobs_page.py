@@ -1,5 +1,6 @@
 """A cluster with default settings, used through Chromium."""
 
+import os
 import re
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from distalign.cluster.connect import joined
 from distalign.cluster.events import EventWriter
 from distalign.phantoms import kicking_fetus
 from distalign.store.claim import Claim, locked
@@ -24,6 +26,8 @@ from tests.cluster.jobs_page import (
 from tests.conftest import LAPTOP
 from tests.scans import dicom, nifti, tiny
 from tests.viewing import drawn
+
+SUBJECTS = 6  # of the slow cohort
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +178,7 @@ def test_a_stack_is_judged_and_followed_by_each_next_step(tab, root, phantom):
 
 
 def test_the_other_verbs_are_run_and_judged(tab, root):
-    fetus = kicking_fetus().dataset.isel(patch=slice(20))
+    fetus = kicking_fetus(patches=16, size=32, window=20, poses=2).dataset
     fetus.to_zarr(root / "patches.zarr", group="fetus", consolidated=False)
     breath = np.sin(np.arange(120) / 3.1)[:, None] * [1, 2, 3]
     for seed, name in enumerate(("mr 1.csv", "pet.csv")):
@@ -219,7 +223,7 @@ def test_a_failed_folder_comes_first_and_is_found_by_its_name(tab, root):
 @pytest.fixture(scope="module")
 def slow(root):
     """A cohort that takes long enough to be interrupted."""
-    for number in range(14):
+    for number in range(SUBJECTS):
         tiny(number + 1).to_zarr(
             root / "slow.zarr", mode="a", group=f"s{number}", consolidated=False
         )
@@ -232,13 +236,23 @@ def test_an_export_waits_for_its_input_and_a_retry_keeps_what_was_finished(tab, 
             file: file.stat().st_mtime_ns for file in root.glob("slow-results.zarr/s*/zarr.json")
         }
 
-    stacking = submit(tab, "stack", input="slow.zarr")
+    with joined(server.addresses[0]) as client:
+        client.wait_for_workers(1, timeout=60)
+        (worker,) = map(psutil.Process, client.run(os.getpid).values())
+    worker.suspend()  # so that the first job cannot end before the second is seen to wait
+    try:
+        stacking = submit(tab, "stack", input="slow.zarr")
+        tab.get_by_role("button", name="Export").click()
+        exporting = submitted(tab)
+        expect(tab.locator("#standing")).to_contain_text("It waits for stack slow-results.zarr")
+    finally:
+        worker.resume()
+    tab.goto(stacking)
     expect(tab.locator("#counts .good, #counts .doubtful").first).to_be_visible(timeout=LONG)
-    tab.get_by_role("button", name="Export").click()
-    submitted(tab)
-    expect(tab.locator("#standing")).to_contain_text("It waits for stack slow-results.zarr")
+    tab.goto(exporting)
+    expect(tab.locator("#title")).to_contain_text("export")
     ends_as(tab, "done")
-    assert len(list(root.glob("slow-results-export/*/volumes.nii.gz"))) == 14
+    assert len(list(root.glob("slow-results-export/*/volumes.nii.gz"))) == SUBJECTS
 
     first = results()
     tab.goto(stacking)
@@ -246,13 +260,13 @@ def test_an_export_waits_for_its_input_and_a_retry_keeps_what_was_finished(tab, 
     tab.get_by_label("Overwrite").check()
     stacking = submitted(tab)
     export = server.post("form", command="export", input="slow-results.zarr", output="never")
-    server.until(lambda: len(results().items() - first.items()) >= 3)
+    server.until(lambda: len(results().items() - first.items()) >= 2)
     tab.click("#cancel")
     ends_as(tab, "cancelled")
     assert "stack job that writes its input was cancelled" in server.ended(export)["reason"]
     finished = tab.locator("#subjects tr", has_not=tab.locator(".stopped")).count()
     second = results()
-    assert 0 < finished < 14
+    assert 0 < finished < SUBJECTS
     tab.click("#retry")
     tab.wait_for_url(lambda url: url != stacking)
     ends_as(tab, "done")

@@ -37,6 +37,8 @@ def test_text_becomes_settings(read, tmp_path):
         ("input", "s3://bucket/study/x::file://y", "plain"),
         ("input", "s3://me:secret@bucket/study/x", "password"),
         ("input", "s3://bucket/study/x?key=secret", "query"),
+        ("input", "s3://bucket/study/x#secret", "plain"),
+        ("input", "file://me:secret@host/x", "plain"),
         ("input", "", "give as input"),
         ("output", ".", "data.subjects.csv leads outside"),
         ("output", "linked.zarr", "subjects.csv leads outside"),
@@ -62,7 +64,7 @@ def test_the_table_of_an_alignment_must_lie_under_the_roots(read):
 
 
 def test_names_with_spaces_are_quoted(read):
-    assert read({"set.subjects": 'a  "b c"'}).values == {"subjects": ["a", "b c"]}
+    assert read({"set.subjects": ' a  "b  c"\nd'}).values == {"subjects": ["a", "b  c", "d"]}
 
 
 def test_only_options_are_put_in_the_forms_words():
@@ -76,6 +78,11 @@ def test_the_log_of_a_job_of_the_first_release_is_read(tmp_path):
     (tmp_path / "log").write_text(events)
     view = EventReader(tmp_path / "log").view("", True)
     assert (view["tally"], view["topics"][0]["notes"]) == ({"good": 1}, ["x"])
+
+
+def test_a_torn_line_hides_no_later_event(tmp_path):
+    (tmp_path / "log").write_text('["started", ["a\n["progressed", "a", 0.5]\n')
+    assert EventReader(tmp_path / "log").view("", False)["tally"] == {"running": 1}
 
 
 def test_a_thousand_subjects_make_a_short_view_with_the_worst_first(tmp_path):

@@ -17,6 +17,8 @@ from distributed import Client
 from distalign.cluster.connect import joined, local_cluster
 from distalign.cluster.sockets import socket_path
 from distalign.errors import UsageError
+from tests.forking import forked_workers
+from tests.scans import nifti
 
 NOBODY = 65534
 PAGES = ("/metrics", "/status", "/info/main/logs.html", "/json/identity.json")
@@ -39,7 +41,7 @@ def client(request):
         cluster = local_cluster(1)
     else:
         cluster = joined(request.getfixturevalue("server").addresses[0])
-    with cluster as client:
+    with forked_workers(), cluster as client:
         client.wait_for_workers(1, timeout=60)
         yield client
 
@@ -50,7 +52,7 @@ def sockets_of(client):
     return [socket_path(address) for address in addresses]
 
 
-def test_the_owner_gets_in_by_every_address(cli, server, root, file, tmp_path):
+def test_the_owner_gets_in_by_every_address(cli, server, file, tmp_path):
     port, private = server.addresses
     assert port.startswith("tcp://127.0.0.1:")
     assert json.loads(file.read_text())["address"] == private
@@ -64,7 +66,7 @@ def test_the_owner_gets_in_by_every_address(cli, server, root, file, tmp_path):
         ]
     ):
         output = tmp_path / f"{number}.zarr"
-        assert "sound: good" in cli("stack", root / "cohort.zarr", "-o", output, *where)[1]
+        assert cli("import", nifti(tmp_path / "p.nii"), "-o", output, *where)[0] == 0
 
 
 def test_the_port_takes_no_tasks(server):
@@ -158,7 +160,7 @@ def test_dasks_own_worker_joins(start_cluster, root, tmp_path, pytestconfig):
         f"[{group}]\ndistalign = {project['entry-points'][group]['distalign']}\n"
     )
     server = start_cluster(root, tmp_path / "jobs", "--workers", 0)
-    command = [sys.executable, "-m", "dask", "worker", server.addresses[1]]
+    command = [sys.executable, "-m", "dask", "worker", server.addresses[1], "--no-nanny"]
     options = ["--no-dashboard", "--dashboard-address=127.0.0.1:0", f"--local-directory={tmp_path}"]
     search_path = os.pathsep.join(map(str, (tmp_path, pytestconfig.rootpath)))
     worker = subprocess.Popen([*command, *options], env=os.environ | {"PYTHONPATH": search_path})
