@@ -23,7 +23,7 @@ from distalign.motion.appearance import (
     without_flicker,
 )
 from distalign.motion.body_wall import inside_wall
-from distalign.motion.registration import Registration, linearised, register
+from distalign.motion.registration import Registration, register
 from distalign.screening.frames import Hindsight, screen
 from distalign.screening.reasons import LeftOut
 from distalign.screening.slow_change import SlowChange
@@ -98,7 +98,7 @@ def _moving(
         return None
 
     appearance = without_flicker(principal_components(images), gain)
-    registration = register(images, appearance)
+    registration, linearised = register(images, appearance)
     modes_mm = registration.modes * (factor * spacing(affine)[1:, None, None])
     to_feet = np.tensordot(along(affine, FEET)[1:], modes_mm, (0, 1))
     # The ribs rise on inhaling, and their fat may be far brighter than the organs that descend.
@@ -107,8 +107,7 @@ def _moving(
         registration.coefficients @ (to_feet * organs).sum(axis=(1, 2)) / (organs.sum() + 1e-30)
     )
     weighted = (modes_mm * np.sqrt(registration.weights)).reshape(len(modes_mm), -1)
-    linear_frames, gradient = linearised(images, registration)
-    linear = without_flicker(principal_components(linear_frames, LINEAR_COMPONENTS), gain)
+    linear = without_flicker(principal_components(linearised.frames, LINEAR_COMPONENTS), gain)
     return MovingSlice(
         level,
         appearance,
@@ -117,7 +116,7 @@ def _moving(
         footward,
         flow_power=weighted @ weighted.T,
         variance=motion_variance(modes_mm, registration.coefficients, _tissue(appearance.mean)),
-        features=flow_features(appearance, linear, gradient),
+        features=flow_features(appearance, linear, linearised.gradient),
         diaphragm=track_diaphragm(images, footward, affine, factor),
         graph=slice_graph(images, settings) if settings.method in PAPER_METHODS else None,
     )

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from distalign.breathing.signals import standardised
-from distalign.data.geometry import FEET, along, spacing
+from distalign.data.geometry import FEET, MAINLY_ALONG, along, spacing
 from distalign.motion.appearance import blurred
 
-_HEAD_FOOT = 0.7  # about cos 45°, between an axis of the slice and head-foot
 # Empirical, from development on phantoms and cines.
 _LEAST_PIXELS, _REACH_MM = 8, 30.0
 _SIGMA = 2.0  # thumbnail pixels
@@ -31,7 +30,7 @@ def track_diaphragm(
     """Follow that edge through (frame, row, col) thumbnails; `footward` says where to look."""
     cosines = along(affine, FEET)[1:]
     axis = int(np.abs(cosines).argmax())
-    if abs(cosines[axis]) < _HEAD_FOOT or images.shape[1 + axis] < _LEAST_PIXELS:
+    if abs(cosines[axis]) < MAINLY_ALONG or images.shape[1 + axis] < _LEAST_PIXELS:
         return None
     images = np.moveaxis(images, 1 + axis, 1)[:, :: 1 if cosines[axis] > 0 else -1]
     pixel_mm = factor * spacing(affine)[1 + axis]

@@ -92,7 +92,7 @@ def _volumes(slices: SliceSet, amplitude: PerSlice) -> tuple[np.ndarray, np.ndar
         both[0] += own.appearance.mean
         pictures.append(own.level * both)
     steps = spacing(slices.affine) * [1, slices.factor, slices.factor]
-    factor = int(np.clip(round(_PIXEL_MM / steps[1:].max()), 1, max(min(both.shape[1:]) // 8, 1)))
+    factor = slices.coarsening(_PIXEL_MM)
     small = np.stack([shrunk(both, factor) for both in pictures], axis=1)
     small[1] -= _false_gain(*small)[:, None, None] * small[0]
     # A slice that shows nothing is given its nearest neighbour's picture.

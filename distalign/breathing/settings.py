@@ -47,11 +47,11 @@ class StateSettings(ExclusionSettings):
     """The method, and the parameters of the paper's methods."""
 
     revisions: ClassVar[Mapping[str | None, int]] = {
-        "auto": 3,
-        "wks": 2,
-        "hks": 2,
-        "rw": 2,
-        "rank": 2,
+        "auto": 4,
+        "wks": 3,
+        "hks": 3,
+        "rw": 3,
+        "rank": 3,
     }
 
     method: str = option(

@@ -13,10 +13,12 @@ from distalign.breathing.analysis import MovingSlice
 from distalign.breathing.features import FEATURES, FlowFeatures
 from distalign.breathing.signals import PerSlice, standardised
 from distalign.breathing.through_plane import footward_through, is_axial
+from distalign.data.geometry import spacing
 from distalign.manifold.projections import Couplings, joint_coupling
 
 STILL = 0.5  # the reliability up to which a slice shows more noise than signal
 _MAIN_SHARE, _MAIN_QUANTILE = 0.1, 0.8  # empirical; a main slice has this share of that quantile
+_LEAST_COARSE_SIDE = 8  # pixels
 _RIDGE = 0.01  # empirical; of the variance of a component of the state
 
 
@@ -42,6 +44,12 @@ class SliceSet:
     @cached_property
     def features(self) -> list[FlowFeatures]:
         return [own.features for own in self.slices]
+
+    def coarsening(self, pixel_mm: float) -> int:
+        """The factor by which thumbnails shrink to pixels of about this size, if enough remain."""
+        own_mm = self.factor * spacing(self.affine)[1:].max()
+        most = min(self.slices[0].appearance.mean.shape) // _LEAST_COARSE_SIDE
+        return max(min(round(pixel_mm / own_mm), most), 1)
 
     def weighted(self, couplings: Couplings) -> sparse.bsr_array:
         """The couplings as one matrix, under the weights of the paper's Eq. 9."""

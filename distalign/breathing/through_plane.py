@@ -12,19 +12,18 @@ import numpy as np
 
 from distalign.breathing.analysis import MovingSlice
 from distalign.breathing.signals import PerSlice
-from distalign.data.geometry import FEET, along, spacing
+from distalign.data.geometry import FEET, MAINLY_ALONG, along, spacing
 from distalign.motion.appearance import blurred
 from distalign.motion.body_wall import inside_wall
 from distalign.motion.registration import picture_gradient
 
-_AXIAL = 0.7  # about cos 45°, between the slices' normal and head-foot
 # Empirical, from phantoms and real chests.
 _SIGMA_MM, _EDGE_FLOOR = 5.0, 0.3  # the second is a share of the mean
 
 
 def is_axial(affine: np.ndarray) -> bool:
     """Whether breathing moves tissue through the slices more than within them."""
-    return bool(abs(along(affine, FEET)[0]) > _AXIAL)
+    return bool(abs(along(affine, FEET)[0]) > MAINLY_ALONG)
 
 
 def footward_through(

@@ -10,6 +10,7 @@ BACK = np.array([0.0, 1.0, 0.0])
 FEET = np.array([0.0, 0.0, -1.0])
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
+MAINLY_ALONG = 0.7  # about cos 45°: above it, an axis runs more along a direction than across it
 _UPRIGHT = np.cos(np.radians(30))
 
 

@@ -15,6 +15,7 @@ _BATCH_PIXELS = 2**19  # what stays in the processor's cache as floats
 # Empirical, from development on phantoms and cines.
 THUMBNAIL_PIXELS = 80 * 80
 COMPONENTS = 12
+_MANY_FRAMES, _LEAST_HALVED = 72, 32  # frames, and pixels along a side
 _LEAST_COMPONENTS = 5  # with fewer, the last one is not just noise
 _NOISE_PEAK, _NOISE_MEAN = 1.45, 1.3  # a leading component of pure noise, over the last component
 _HALF_SIGNAL = 0.5  # the excess over that peak, in the same unit, that counts as half signal
@@ -82,6 +83,8 @@ def _batches(frames: np.ndarray, factor: int) -> Iterator[np.ndarray]:
 
 
 def _block_means(batch: np.ndarray, factor: int) -> np.ndarray:
+    if factor > 2 and factor % 2 == 0:  # OpenCV halves several times as fast as it does the rest
+        return _block_means(_block_means(batch, 2), factor // 2)
     rows, cols = (side // factor for side in batch.shape[1:])
     tall = batch.reshape(-1, batch.shape[2])
     means = cv2.resize(tall, (cols, len(batch) * rows), interpolation=cv2.INTER_AREA)
@@ -123,11 +126,24 @@ def brightness(images: np.ndarray) -> np.ndarray:
 def principal_components(images: np.ndarray, components: int = COMPONENTS) -> Appearance:
     """The leading components of (frame, row, col) images, at a cost in line with their number."""
     mean = images.mean(axis=0)
-    flat = (images - mean).reshape(len(images), -1)
-    modes = principal_axes(flat, components)
+    centred = images - mean
+    flat = centred.reshape(len(images), -1)
+    many = len(images) > _MANY_FRAMES and min(mean.shape) >= _LEAST_HALVED
+    modes = principal_axes(
+        _time_courses(centred, components).T @ flat if many else flat, components
+    )
     scores = (flat @ modes.T).astype(np.float64)
     residual = np.maximum(np.einsum("fp,fp->f", flat, flat) - (scores**2).sum(axis=1), 0)
     return Appearance(mean, modes.reshape(-1, *mean.shape), scores, residual)
+
+
+def _time_courses(centred: np.ndarray, components: int) -> np.ndarray:
+    """Orthonormal (frame, course) mixes of smooth images, which span their leading components.
+
+    Smooth images change over time as they do at half the size, which costs a quarter as much.
+    """
+    coarse = shrunk(centred, 2).reshape(len(centred), -1)
+    return np.linalg.qr(coarse @ principal_axes(coarse, components).T)[0]
 
 
 def without_flicker(appearance: Appearance, gain: np.ndarray) -> Appearance:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from distalign.manifold.nearest import nearest_points
+from distalign.manifold.sampling import evenly_spaced
 from distalign.motion.appearance import brightness, shrink_factor, shrunk
 from distalign.motion.deformation import fit_deformation
 from distalign.motion.registration import farthest_point_sample
@@ -123,7 +124,7 @@ def _warped_and_regressed(
     at_targets: np.ndarray,
 ) -> tuple[Pictures, np.ndarray]:
     """Each picture's change from the mean, and the (row, col) variance that is left unexplained."""
-    fitted = np.unique(np.linspace(0, len(state) - 1, _FITTED_FRAMES).astype(int))
+    fitted = evenly_spaced(len(state), _FITTED_FRAMES)
     surrogate, wanted = (_whitened(points, state[fitted]) for points in (state, targets))
     model = fit_deformation(change[fitted] + mean, surrogate[fitted])
     warps = model.pictures(surrogate)

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from distalign.motion.appearance import Appearance, blurred
 
 _LEAST_FLOW_SIDE = 32  # DIS needs room for its patches on every level of its pyramid
-_REMAP_ROWS = 2**12  # OpenCV's remap takes fewer than 2**15 rows, and is quickest in cache
+_CACHED_PIXELS = 2**17  # of frames whose flow fields stay in the processor's cache
 # Empirical, from development on phantoms and cines.
 _LANDMARKS, _MODES = 8, 4
 _WHITE_QUANTILE = 0.995  # of the intensities: the top of the 8 bits that DIS takes
@@ -30,6 +30,14 @@ class Registration:
     modes: np.ndarray  # (mode, 2, row, col), in thumbnail pixels along rows and along columns
     coefficients: np.ndarray  # (frame, mode)
     weights: np.ndarray  # (row, col), summing to 1: where change over time shows the motion
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """The frames as they would be if motion changed pixels linearly."""
+
+    frames: np.ndarray  # (frame, row, col)
+    gradient: np.ndarray  # (2, row, col), of the registered frames' mean
 
 
 def farthest_point_sample(points: np.ndarray, count: int) -> np.ndarray:
@@ -62,18 +70,17 @@ def optical_flows(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
 
 def warped(images: np.ndarray, shifts: np.ndarray, how: int = cv2.INTER_LINEAR) -> np.ndarray:
     """Each float32 image sampled at its own pixels plus its (2, row, col) shifts."""
-    count, rows, cols = images.shape
-    down = np.clip(shifts[:, 0] + np.arange(rows, dtype=np.float32)[:, None], 0, rows - 1)
-    across = shifts[:, 1] + np.arange(cols, dtype=np.float32)
     result = np.empty_like(images)
-    for index in range(count):
-        cv2.remap(
-            images[index], across[index], down[index], how, result[index], cv2.BORDER_REPLICATE
-        )
+    _sample(images, shifts + np.indices(images.shape[1:], np.float32), how, result)
     return result
 
 
-def register(images: np.ndarray, appearance: Appearance) -> Registration:
+def _sample(images: np.ndarray, places: np.ndarray, how: int, out: np.ndarray) -> None:
+    for image, (down, across), result in zip(images, places, out, strict=True):
+        cv2.remap(image, across, down, how, result, cv2.BORDER_REPLICATE)
+
+
+def register(images: np.ndarray, appearance: Appearance) -> tuple[Registration, Linearised]:
     """Register (frame, row, col) thumbnails that are not all alike to their most central one."""
     landmarks = farthest_point_sample(appearance.scores, _LANDMARKS)
     anchor = images[landmarks[0]]
@@ -84,42 +91,52 @@ def register(images: np.ndarray, appearance: Appearance) -> Registration:
 
     weighted = flows * np.tile(np.sqrt(weights).ravel(), 2)
     vectors = np.linalg.eigh(weighted @ weighted.T)[1][:, ::-1][:, :_MODES]
-    modes = vectors.T @ flows
+    modes = (vectors.T @ flows).reshape(-1, 2, *anchor.shape)
     # Each frame starts from the landmarks' coefficients, weighted by inverse distance.
     known = np.vstack([np.zeros(vectors.shape[1]), vectors])
     closeness = 1 / (cdist(appearance.scores, appearance.scores[landmarks], "sqeuclidean") + 1e-12)
     coefficients = (closeness**2 @ known / (closeness**2).sum(axis=1)[:, None]).astype(np.float32)
 
-    # Gauss-Newton steps, with the anchor's gradient standing in for each warped frame's.
-    gradient = picture_gradient(anchor)
-    jacobian = (modes.reshape(len(modes), 2, -1) * gradient.reshape(2, -1)).sum(axis=1)
+    correction, still = _gauss_newton_matrix(modes, anchor), np.empty_like(images)
+    for _ in range(_GAUSS_NEWTON_STEPS):
+        _move_back(images, modes, moved_by := coefficients, still)
+        errors = still.reshape(len(still), -1) @ correction - anchor.ravel() @ correction
+        coefficients = moved_by - errors
+    registration = Registration(modes, coefficients.astype(float), weights)
+    return registration, _linearised(still, modes, moved_by)
+
+
+def _gauss_newton_matrix(modes: np.ndarray, anchor: np.ndarray) -> np.ndarray:
+    """(pixel, mode): takes a registered frame's misfit to the error of its coefficients.
+
+    The anchor's gradient stands in for each frame's, so that one matrix serves them all.
+    """
+    jacobian = (modes * picture_gradient(anchor)).sum(axis=1).reshape(len(modes), -1)
     normal = (jacobian @ jacobian.T).astype(np.float64)
     damping = (_DAMPING * np.trace(normal) + 1e-12) * np.eye(len(normal))
-    correction = np.linalg.solve(normal + damping, jacobian).T.astype(np.float32)
-    step = max(1, _REMAP_ROWS // len(anchor))
+    return jacobian.T @ np.linalg.inv(normal + damping).astype(np.float32)
+
+
+def _move_back(
+    images: np.ndarray, modes: np.ndarray, coefficients: np.ndarray, out: np.ndarray
+) -> None:
+    """Warp each image by its coefficients. The pixels' own places are one more mode."""
+    fields = np.concatenate([modes, np.indices(images.shape[1:], np.float32)[None]])
+    mixes = np.c_[coefficients, np.ones(len(images), np.float32)]
+    step = max(1, _CACHED_PIXELS // images[0].size)
     for start in range(0, len(images), step):
-        own, batch = coefficients[start : start + step], images[start : start + step]
-        for _ in range(_GAUSS_NEWTON_STEPS):
-            moved = warped(batch, (own @ modes).reshape(-1, 2, *anchor.shape))
-            own -= (moved - anchor).reshape(len(own), -1) @ correction
-    return Registration(modes.reshape(-1, 2, *anchor.shape), coefficients.astype(float), weights)
+        some = slice(start, start + step)
+        _sample(images[some], np.tensordot(mixes[some], fields, 1), cv2.INTER_LINEAR, out[some])
 
 
-def linearised(images: np.ndarray, registration: Registration) -> tuple[np.ndarray, np.ndarray]:
-    """The frames as they would be if motion changed pixels linearly, and the gradient used.
+def _linearised(still: np.ndarray, modes: np.ndarray, coefficients: np.ndarray) -> Linearised:
+    """Frames that these coefficients have made `still` are moved again, to first order, in place.
 
-    Each is registered, then moved back to first order, so small errors of registration cancel.
+    Small errors of registration cancel, so the last step's correction is not needed.
     """
-    coefficients = registration.coefficients.astype(np.float32)
-    still = np.empty_like(images)
-    step = max(1, _REMAP_ROWS // images.shape[1])
-    for start in range(0, len(images), step):
-        batch = slice(start, start + step)
-        shifts = np.tensordot(coefficients[batch], registration.modes, 1)
-        still[batch] = warped(images[batch], shifts)
     gradient = picture_gradient(still.mean(axis=0))
-    still -= np.tensordot(coefficients, (registration.modes * gradient).sum(axis=1), 1)
-    return still, gradient
+    still -= np.tensordot(coefficients, (modes * gradient).sum(axis=1), 1)
+    return Linearised(still, gradient)
 
 
 def picture_gradient(image: np.ndarray) -> np.ndarray:

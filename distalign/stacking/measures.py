@@ -11,9 +11,8 @@ from distalign.breathing.analysis import MovingSlice
 from distalign.breathing.features import FlowFeatures
 from distalign.breathing.signals import PerSlice, correlation, standardised
 from distalign.breathing.state import BreathingState
-from distalign.data.geometry import LEFT, along
+from distalign.data.geometry import LEFT, MAINLY_ALONG, along
 
-_SAGITTAL = 0.7  # about cos 45°, between the slices' normal and left-right
 # Empirical, from the verdicts on phantoms.
 _TRACKED = 0.7  # the least correlation of the diaphragm's height with the slice's own motion
 _LEAST_CONTRAST = 0.4  # of the best slice's
@@ -45,7 +44,7 @@ def measure(state: BreathingState, source: np.ndarray, affine: np.ndarray) -> Me
     harm = 4 * on_one_side * (1 - on_one_side) * (1 - np.array(joins))
     heights = _diaphragm_heights(slices, picks, clear) if state.scale.head_foot else {}
     steps = [correlation(heights[n], heights[n + 1]) for n in heights if n + 1 in heights]
-    both_sides = len(heights) > 1 and abs(along(affine, LEFT)[0]) > _SAGITTAL
+    both_sides = len(heights) > 1 and abs(along(affine, LEFT)[0]) > MAINLY_ALONG
     weights = np.sqrt(share[1:] * share[:-1])
     return Measures(
         diaphragm_correlation=_left_with_right(list(heights.values())) if both_sides else None,

@@ -20,7 +20,7 @@ from distalign.store.commits import DRAFTS
 from distalign.store.integrity import check_chunks
 from distalign.store.location import METADATA, Location
 
-_CHUNK_BYTES = 16 * 2**20
+CHUNK_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class SubjectWriter:
         variable = self.schema.variables[name]
         dims = variable.dims_for(len(shape))
         if not chunks:
-            pictures = max(1, _CHUNK_BYTES // (math.prod(shape[-2:]) * dtype.itemsize))
+            pictures = max(1, CHUNK_BYTES // (math.prod(shape[-2:]) * dtype.itemsize))
             steps = zip(dims[:-2], shape, strict=False)
             chunks = (*(1 if dim == "slice" else min(n, pictures) for dim, n in steps), *shape[-2:])
         empty = xr.Variable(dims, placeholder(shape, dtype), variable.attributes)

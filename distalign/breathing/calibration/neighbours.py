@@ -34,8 +34,7 @@ class Neighbours:
 def compare_neighbours(slices: SliceSet, signals: PerSlice) -> Neighbours:
     """Compare how neighbours respond to their standardised (frame,) amplitudes."""
     pixel_mm = slices.factor * spacing(slices.affine)[1:].max()
-    shape = slices.slices[0].appearance.mean.shape
-    factor = int(np.clip(round(_PIXEL_MM / pixel_mm), 1, max(min(shape) // 8, 1)))
+    factor = slices.coarsening(_PIXEL_MM)
     sigma, pictures = _SIGMA_MM / (factor * pixel_mm), []
     for own, z in zip(slices.slices, signals, strict=True):
         weights = (z / len(z)).astype(np.float32)

@@ -11,12 +11,12 @@ from distalign.engine.graph import Needs
 from distalign.manifold import PAPER_METHODS
 from distalign.motion.appearance import shrink_factor
 from distalign.reporting.layers import MOST_VOXELS, picture_type
+from distalign.store.writing import CHUNK_BYTES
 from distalign.verbs.stack.settings import StackSettings
 
 _ANY_RUN = 10 * 2**20  # measured on the smallest scan: code paged in, and threads' buffers
 _FLOAT32, _FLOAT64 = 4, 8
 _PROJECTIONS = 5  # pictures beside the bins; the average may be wider than the rest
-_WRITTEN_AT_ONCE = 10 * 16 * 2**20  # Zarr encodes ten of our chunks at a time
 _ENCODED_COPIES = 3  # of a chunk: gathered, compressed, and with its checksum
 
 # A slice's analysis: 32 float32 pictures (modes, flows, means) and 80 float64 for each frame.
@@ -104,7 +104,7 @@ def _rendering(scan: Stack, settings: StackSettings, volumes: int) -> int:
     shown = volumes * picture
     # The average copies the frames that are in a bin.
     projecting = frames * picture if settings.bins else 0
-    plain = shown + max(projecting, _ENCODED_COPIES * min(shown, _WRITTEN_AT_ONCE))
+    plain = shown + max(projecting, _ENCODED_COPIES * min(shown, CHUNK_BYTES))
     if not settings.compensate:
         return plain
     # The frames and their warped model, the pictures and their correction, and 40 pictures of the
