@@ -157,7 +157,7 @@ def test_a_compressed_dicom_file_that_claims_too_many_frames(tmp_path):
     edit(path, NumberOfFrames=50_000)
     with in_little_memory():
         result = survey([tmp_path])
-    assert "past the limit" in str([one.scan for one in result.found])
+    assert "past the limit" in str(result.found[0].scan)
 
 
 @pytest.mark.filterwarnings("ignore")
