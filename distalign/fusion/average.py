@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from distalign.fusion.model import Fusion, Pictures, weighted_moments
+from distalign.fusion.model import Fusion, Pictures
+from distalign.fusion.moments import weighted_moments
 
 
 def fit(count: int) -> Fusion:
     """A manifold of one point, for so many patches."""
     return Fusion(np.zeros((count, 1)), np.zeros((1, 1)), np.zeros(count, int), render, "average")
-
-
-def plain_average(values: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of (patch, ...) values that are 0 outside their masks; and how many saw each pixel."""
-    looks = mask.sum(axis=0)
-    return values.sum(axis=0) / np.maximum(looks, 1, dtype=np.float32), looks
 
 
 def render(

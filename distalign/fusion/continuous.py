@@ -19,12 +19,17 @@ from distalign.fusion.latent import (
     second_moments,
     whitened,
 )
-from distalign.fusion.model import Fusion, Pictures, weighted_moments
+from distalign.fusion.model import Fusion, Pictures
+from distalign.fusion.moments import weighted_moments
 from distalign.fusion.places import evidence, ward_clusters
 
 _ROUNDS = 20
 _SOLVED_AT_ONCE = 8192
-_COMPONENTS = 16
+_FEWEST_COMPONENTS, _COMPONENTS = 5, 16
+_BUDGET, _BUDGET_POWER = 6000, 0.45  # components: the first, over the pixels to this power
+_FREE = 1e-3  # the precision of a pixel's mean, which the patches are to decide
+_WIDEST = 3  # standard deviations of what was seen at a pixel
+_REACH = 0.75  # this quantile of the patches' distances from their poses is the radius of one
 _TEMPER = 0.3  # neighbouring pixels err together, so each is worth less than one look
 
 
@@ -50,7 +55,7 @@ class _Renderer:
             loadings = np.linalg.solve(normal, projected[..., None])[..., 0]
             fused[:, part] = loadings[:, 0] + places.astype(np.float32) @ loadings[:, 1:].T
         # Nothing is invented: no pixel leaves the span of what was seen there.
-        fused = centre + np.clip(fused, -3 * deviation, 3 * deviation)
+        fused = centre + np.clip(fused, -_WIDEST * deviation, _WIDEST * deviation)
         apart = cdist(places, self.embedding)
         near = apart <= np.maximum(self.reach, apart.min(axis=1, keepdims=True))
         coverage, disagreement = evidence(near, values, seen, fused)
@@ -62,7 +67,9 @@ def continuous_motion(
 ) -> tuple[Fusion, float] | None:
     """The manifold, and the share of the patches' variance that it leaves in a held-out pixel."""
     # A large grid affords fewer components, since each of its pixels needs a solve.
-    affordable = int(np.clip(6000 / np.prod(shape) ** 0.45, 5, _COMPONENTS))
+    affordable = int(
+        np.clip(_BUDGET / np.prod(shape) ** _BUDGET_POWER, _FEWEST_COMPONENTS, _COMPONENTS)
+    )
     components = min(affordable, int(np.median(seen.sum(axis=0)) / 2) if seen.size else 0)
     if components < 1 or not change.any():
         return None
@@ -75,8 +82,8 @@ def continuous_motion(
     embedding = mean @ turn[1:, 1:]
     moments = (turn.T @ moments @ turn).astype(np.float32)
     poses, pose_of = ward_clusters(embedding)
-    reach = float(np.quantile(np.linalg.norm(embedding - poses[pose_of], axis=1), 0.75))
-    ridge = np.diag([1e-3, *[2 * noise] * components]).astype(np.float32)
+    reach = float(np.quantile(np.linalg.norm(embedding - poses[pose_of], axis=1), _REACH))
+    ridge = np.diag([_FREE, *[2 * noise] * components]).astype(np.float32)
     render = _Renderer(embedding, moments, ridge, reach)
     return Fusion(embedding, poses, pose_of, render, "continuous motion"), left
 
@@ -92,7 +99,7 @@ def _variational_pca(
     for _ in range(_ROUNDS):
         terms = np.c_[np.ones(patches), mean].astype(np.float32)
         moments = second_moments(terms, covariance)
-        ridge = np.diag([1e-3] * (1 + components))
+        ridge = np.diag([_FREE] * (1 + components))
         ridge[1:, 1:] = noise * np.linalg.inv(prior + 1e-6 * own)
         inverse = np.linalg.inv(np.tensordot(seen.T, moments, 1) + ridge.astype(np.float32))
         loadings = (inverse @ (change.T @ terms)[..., None])[..., 0]
@@ -122,7 +129,7 @@ def _held_out_error(
     loadings: np.ndarray,
     inverse: np.ndarray,
 ) -> float:
-    """The share of variance left when each value is foretold without it."""
+    """The share of variance left when each value is predicted without it."""
     outer = terms[:, :, None] * terms[:, None]
     leverage = outer.reshape(len(terms), -1) @ inverse.reshape(len(inverse), -1).T
     missed = seen * (change - terms @ loadings.T) / np.maximum(1 - leverage, 0.1)

@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 
 from distalign.data.patches import bounds
 from distalign.fusion import average
-from distalign.fusion.model import Fusion, Pictures, weighted_moments
+from distalign.fusion.model import Fusion, Pictures
+from distalign.fusion.moments import weighted_moments
 from distalign.fusion.resemblance import resemblance
 from distalign.fusion.sketch import Sketch, cells_of
 from distalign.fusion.variance import VarianceMap, edge_noise
@@ -18,6 +19,14 @@ from distalign.manifold.mds import classical_mds
 
 SUDDEN = "sudden motion"
 _AS_LIKELY = 6  # of the noise's variance: a misfit that is more by no more than this is no worse
+# The rest are empirical.
+_LEAST_NOISE = 0.6  # of the usual variance
+# Two patches conflict if their squared difference passes the sum of these: a multiple of what noise
+# gives, a multiple of its standard deviation, and a constant.
+_NOISE_MARGIN, _SPREAD_MARGIN, _LEAST_MARGIN = 1.15, 12, 20
+_TOLERANCES = (1, 2, 4, 8)  # times that limit
+_FULL_SUPPORT = 4  # patches, beyond which a pixel of a pose counts no more
+_LENT, _LENT_FALL = 1e-4, 0.3  # the weight of another pose's patch, and its ratio to a nearer one
 
 
 @dataclass(frozen=True)
@@ -61,10 +70,10 @@ class _Moving:
         # Patch by patch, since interpolation makes two float64 copies of what it is given.
         for own, values, mask in zip(noise, sketch.values, sketch.mask, strict=True):
             # Faint noise is never believed: clipped, it has long tails.
-            own[:] = np.maximum(pixels.noise(values[pixels.moving]) / unit, 0.6)
-            if sketch.play and (box := bounds(mask)):
+            own[:] = np.maximum(pixels.noise(values[pixels.moving]) / unit, _LEAST_NOISE)
+            if sketch.jitter and (box := bounds(mask)):
                 edges = np.zeros(mask.shape, np.float32)
-                edges[box] = edge_noise(values[box], mask[box], sketch.play)
+                edges[box] = edge_noise(values[box], mask[box], sketch.jitter)
                 own += edges[pixels.moving] / unit
         noise *= seen
         return cls(change, seen, noise)
@@ -75,11 +84,12 @@ def distinct_poses(sketch: Sketch, pixels: VarianceMap, most: int) -> list[Fusio
     moving = _Moving.of(sketch, pixels)
     alike, power = moving.change @ moving.change.T, moving.change**2 @ moving.seen.T
     # Two patches of one pose differ by the noise of both at each pixel, give or take.
-    expected, wobble = moving.noise @ moving.seen.T, moving.noise**2 @ moving.seen.T
-    allowed = 1.15 * (expected + expected.T) + 12 * np.sqrt(wobble + wobble.T) + 20
+    expected, variance = moving.noise @ moving.seen.T, moving.noise**2 @ moving.seen.T
+    spread = np.sqrt(variance + variance.T)
+    allowed = _NOISE_MARGIN * (expected + expected.T) + _SPREAD_MARGIN * spread + _LEAST_MARGIN
     excess = (power + power.T - 2 * alike) / allowed
     np.fill_diagonal(excess, 0)
-    groupings = ((excess > slack, _single_linkage(alike, excess > slack)) for slack in (1, 2, 4, 8))
+    groupings = ((excess > slack, _single_linkage(alike, excess > slack)) for slack in _TOLERANCES)
     return [
         _poses(sketch, pixels, moving, *grouping)
         for grouping in groupings
@@ -88,7 +98,7 @@ def distinct_poses(sketch: Sketch, pixels: VarianceMap, most: int) -> list[Fusio
 
 
 def held_out_error(fusion: Fusion, change: np.ndarray, seen: np.ndarray) -> float:
-    """The share of (patch, pixel) variance left when the rest of its pose foretells each patch."""
+    """The share of (patch, pixel) variance left when the rest of its pose predicts each patch."""
     assert isinstance(fusion.render, _Renderer)
     if not change.any():
         return 1.0
@@ -111,12 +121,12 @@ def _poses(
     misfit = np.where(own, _misfits(moving, pictures, count, set_of), np.inf)
     own &= misfit <= misfit.min(axis=0) + _AS_LIKELY
     # A patch that fits several poses gets the one whose picture rests on most patches.
-    support = np.minimum(own @ seen, 4) ** 0.5
+    support = np.minimum(own @ seen, _FULL_SUPPORT) ** 0.5
     chosen = np.where(own, support.sum(axis=1)[:, None], -1).argmax(axis=0)
     kept, pose_of = np.unique(chosen, return_inverse=True)
     apart = np.nan_to_num(resemblance(pictures[kept], count[kept] > 0)[0])
     rank = apart.argsort(axis=1).argsort(axis=1)
-    lent = np.maximum(1e-4 * 0.3 ** rank[:, pose_of], 1e-25)
+    lent = np.maximum(_LENT * _LENT_FALL ** rank[:, pose_of], 1e-25)
     poses = classical_mds(apart * np.median(pixels.noises), floor=1e-4)  # no two share a place
     moves = ndimage.binary_dilation(pixels.moving)
     render = _Renderer(poses, own[kept], lent, moves, sketch.factor)

@@ -1,4 +1,4 @@
-"""How well a fusion foretells pixels that it was not given, beside two yardsticks."""
+"""How well a fusion predicts pixels that it was not given, beside two yardsticks."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distalign.fusion.average import plain_average
 from distalign.fusion.model import Fusion
+from distalign.fusion.moments import plain_average
 from distalign.fusion.sketch import Sketch
 
 MOST_TESTED = 2**23  # of (patch, pixel)
@@ -52,27 +52,27 @@ def held_out_errors(fusion: Fusion, samples: Sketch) -> Errors:
         given[fold], rest[fold] = 0, False
         wanted, which = np.unique(place_of[fold], return_inverse=True)
         fused, coverage, _ = fusion.render(places[wanted], given, rest, region)
-        average, looks = plain_average(given, rest)
-        fused[:, looks == 0] = np.nan
+        average, counts = plain_average(given, rest)
+        fused[:, counts == 0] = np.nan
         for patch, picture in zip(fold, which, strict=True):
-            seen = np.flatnonzero(mask[patch] & (looks > 0))
+            seen = np.flatnonzero(mask[patch] & (counts > 0))
             moved = _displaced(fused[picture].reshape(grid), seen, max(round(DISPLACED * side), 1))
             vouched = (coverage[picture, seen] > 0) | (sharing[place_of[patch]] == 1)
-            own, foretold = values[patch, seen], fused[picture, seen]
-            rows[patch] = patch_errors(own, foretold, average[seen], moved, vouched)
+            own, predicted = values[patch, seen], fused[picture, seen]
+            rows[patch] = patch_errors(own, predicted, average[seen], moved, vouched)
     return Errors.of(rows, count)
 
 
 def patch_errors(
     own: np.ndarray,
-    foretold: np.ndarray,
+    predicted: np.ndarray,
     average: np.ndarray,
     displaced: np.ndarray,
     vouched: np.ndarray,
 ) -> tuple[float, ...]:
     """One patch's `Errors`, from (pixel,) arrays. `displaced` is (way, pixel), with NaNs."""
     own = own.astype(float)
-    missed, apart = (own - foretold) ** 2, (own - displaced) ** 2
+    missed, apart = (own - predicted) ** 2, (own - displaced) ** 2
     known = np.isfinite(apart)
     if not (vouched := vouched & known.any(axis=0)).any():
         vouched = known.any(axis=0)

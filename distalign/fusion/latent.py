@@ -10,6 +10,8 @@ import numpy as np
 
 from distalign.manifold.tridiagonal import chain_moments
 
+_MOST_MEMORY = 0.98  # from one patch to the next; at 1 the chain would have no innovation
+
 
 def first_guess(change: np.ndarray, seen: np.ndarray, components: int) -> np.ndarray:
     """Coordinates from the covariance of (patch, value) changes, where both patches saw them."""
@@ -37,10 +39,10 @@ def whitened(mean: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def autoregression(mean: np.ndarray) -> np.ndarray:
-    """How one patch's coordinates foretell the next's, less what chance would give."""
+    """How one patch's coordinates predict the next's, less what chance would give."""
     left, strength, right = np.linalg.svd(mean[1:].T @ mean[:-1] / len(mean))
     chance = 2 * np.sqrt(mean.shape[1] / len(mean))
-    return left * np.where(strength > chance, np.minimum(strength, 0.98), 0) @ right
+    return left * np.where(strength > chance, np.minimum(strength, _MOST_MEMORY), 0) @ right
 
 
 def chain_posterior(

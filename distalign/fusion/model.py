@@ -1,4 +1,4 @@
-"""What every fusion method gives, and the weighted mean that most of them end in."""
+"""What every fusion method gives."""
 
 from __future__ import annotations
 
@@ -49,21 +49,3 @@ class Fusion:
     render: Renderer
     summary: str = ""  # a few words on what was found
     doubts: tuple[str, ...] = ()  # reasons, in plain words, not to trust the pictures
-
-
-def weighted_moments(
-    weights: np.ndarray, values: np.ndarray, seen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (picture, pixel) total weight, mean and standard deviation of the patches that saw each.
-
-    `weights` is (picture, patch); `values` and `seen` are (patch, pixel) float32.
-    """
-    weights = weights.astype(np.float32)
-    # About the plain mean, or float32 would lose a small spread on a bright picture.
-    centre = values.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
-    apart = (values - centre) * seen
-    total = weights @ seen
-    share = np.divide(1, total, out=np.zeros_like(total), where=total > 1e-30)
-    mean = (weights @ apart) * share
-    variance = (weights @ np.square(apart, out=apart)) * share - mean**2
-    return total, mean + centre * (share > 0), np.sqrt(np.maximum(variance, 0))

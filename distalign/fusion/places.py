@@ -8,7 +8,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 
-from distalign.fusion.model import weighted_moments
+from distalign.fusion.moments import weighted_moments
 
 _POSES = 8
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
 
 _SLIVER = 0.1  # of the smaller patch: less overlap than this says too little
-_BLOCK = 8192  # pixels at a time, so that float64 costs little memory
+BLOCK_PIXELS = 8192  # pixels at a time, so that float64 costs little memory
 
 
 def resemblance(values: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -15,9 +15,9 @@ def resemblance(values: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.nd
     `values` and `mask` are (patch, pixel).
     """
     error, overlap = np.zeros((2, len(values), len(values)))
-    for start in range(0, values.shape[1], _BLOCK):
-        seen = mask[:, start : start + _BLOCK].astype(float)
-        image = values[:, start : start + _BLOCK] * seen
+    for start in range(0, values.shape[1], BLOCK_PIXELS):
+        seen = mask[:, start : start + BLOCK_PIXELS].astype(float)
+        image = values[:, start : start + BLOCK_PIXELS] * seen
         energy = image**2 @ seen.T
         error += energy + energy.T - 2 * (image @ image.T)
         overlap += seen @ seen.T

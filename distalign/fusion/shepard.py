@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.fusion.model import Fusion, Pictures, weighted_moments
+from distalign.fusion.model import Fusion, Pictures
+from distalign.fusion.moments import weighted_moments
 from distalign.fusion.places import Neighborhood, evidence, representatives, usual_size
 from distalign.fusion.resemblance import distances
 from distalign.fusion.sketch import Sketch
@@ -45,8 +46,8 @@ class Shepard:
 def fit(
     sketch: Sketch,
     embed: Callable[[np.ndarray, int], np.ndarray],
-    components: int | None = None,
-    neighbors: int | None = None,
+    components: int | None,
+    neighbors: int | None,
 ) -> Fusion:
     """Embed the patches. Those that overlap nothing lie at the origin, and join every picture."""
     count, components = len(sketch.values), components or _COMPONENTS

@@ -11,7 +11,8 @@ import numpy as np
 from distalign.data.patches import Patch, bounds
 
 _MOST_VALUES = 40_000_000
-_PLAY = 0.1  # pixels: about what registration and interpolation leave on the phantoms
+MOST_TRAINED_PIXELS = 2**17  # of the grid that the VAE is trained on
+RESAMPLING_JITTER = 0.1  # pixels: about what registration and interpolation leave on the phantoms
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Sketch:
     mask: np.ndarray  # the same shape, bool
     factor: int  # full pixels along each side of a coarse one
     shape: tuple[int, ...]  # of the full grid
-    play: float = 0.0  # coarse pixels by which patches that were resampled may miss each other
+    jitter: float = 0.0  # coarse pixels by which patches that were resampled may miss each other
 
     @classmethod
     def of(
@@ -31,7 +32,7 @@ class Sketch:
         count: int,
         shape: tuple[int, ...],
         factor: int,
-        resampled: bool = False,
+        jitter: float = 0.0,
     ) -> Sketch:
         """From coarse patches by their numbers. The rest of `count` are empty."""
         values = np.zeros((count, *coarse_shape(shape, factor)), np.float32)
@@ -39,17 +40,17 @@ class Sketch:
         for number, patch in patches.items():
             np.copyto(values[number][patch.box], patch.values, where=patch.mask)
             mask[number][patch.box] = patch.mask
-        return cls(values, mask, factor, shape, _PLAY * resampled)
+        return cls(values, mask, factor, shape, jitter)
 
 
 def coarse_shape(shape: tuple[int, ...], factor: int) -> tuple[int, ...]:
     return tuple(-(-side // factor) for side in shape)
 
 
-def sketch_factor(patches: int, shape: tuple[int, ...], most: int | None = None) -> int:
-    """The least factor at which the sketch is small enough, or has `most` values at most."""
+def sketch_factor(patches: int, shape: tuple[int, ...], most: int = _MOST_VALUES) -> int:
+    """The least factor at which the sketch has `most` values at most."""
     factor = 1
-    while patches * math.prod(coarse_shape(shape, factor)) > (most or _MOST_VALUES):
+    while patches * math.prod(coarse_shape(shape, factor)) > most:
         factor += 1
     return factor
 

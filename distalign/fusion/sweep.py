@@ -17,7 +17,7 @@ from distalign.data.patches import Plane
 from distalign.fusion.held_out import DISPLACED, Errors, patch_errors
 from distalign.fusion.model import Pictures
 from distalign.fusion.sketch import cells_of, coarse_shape
-from distalign.fusion.variance import grain
+from distalign.fusion.variance import noise_variance
 
 _TESTED = 1500  # voxels of a frame
 _JUMP_MM, _JUMP = 5, 10  # a step is a jump if it is this long, and so many times the usual one
@@ -81,7 +81,7 @@ class Sweep:
 
     def noise(self) -> float:
         """Its variance, within the frames."""
-        return float(np.mean([grain(_face_on(frame)) for frame in self._frames.values()]))
+        return float(np.mean([noise_variance(_face_on(frame)) for frame in self._frames.values()]))
 
     def _frame_errors(self, frame: Plane) -> tuple[float, ...]:
         steps = max(DISPLACED * len(frame.values) ** 0.5, 2)
@@ -89,11 +89,11 @@ class Sweep:
         some = np.random.default_rng(0).permutation(len(frame.values))[:_TESTED]
         reach = 2 * max(self._gap, 2 * self._lengths.max())  # without it, its gap is twice as wide
         points = frame.voxels[some].astype(int)
-        foretold = self._at(points, reach)
-        known = np.isfinite(foretold)
-        own, foretold = frame.values[some[known]], foretold[known]
+        predicted = self._at(points, reach)
+        known = np.isfinite(predicted)
+        own, predicted = frame.values[some[known]], predicted[known]
         moved = np.array([self._at(points[known] + way, reach) for way in (across, -across)])
-        return patch_errors(own, foretold, foretold, moved, known[known])
+        return patch_errors(own, predicted, predicted, moved, known[known])
 
     def _add(self, frame: Plane, sign: int) -> None:
         where, values = tuple(frame.voxels.T), frame.values - self._level
@@ -102,7 +102,9 @@ class Sweep:
         self._squares[where] += sign * values**2
 
     def _at(self, points: np.ndarray, longest: float) -> np.ndarray:
-        found = _interpolated(self._total, self._count, points, _LINES, self._lengths, longest)
+        # One layout and one type of each argument, or Numba would compile the loop for each.
+        points, found = np.ascontiguousarray(points), np.full(len(points), np.nan, np.float32)
+        _interpolate(found, self._total, self._count, points, _LINES, self._lengths, float(longest))
         return found + self._level
 
 
@@ -119,16 +121,16 @@ def _face_on(frame: Plane) -> np.ndarray:
 
 
 @compiled
-def _interpolated(
+def _interpolate(
+    values: np.ndarray,
     total: np.ndarray,
     count: np.ndarray,
     points: np.ndarray,
     lines: np.ndarray,
     lengths: np.ndarray,
     longest: float,
-) -> np.ndarray:
-    """The mean at each (point, 3), or else its value along the shortest line, or else NaN."""
-    values = np.full(len(points), np.nan, np.float32)
+) -> None:
+    """Set the mean at each (point, 3), or else its value along the shortest line, if it has one."""
     for k in range(len(points)):
         point, shortest = (points[k, 0], points[k, 1], points[k, 2]), longest * 1.0001
         if not _inside(point, count.shape):
@@ -138,27 +140,25 @@ def _interpolated(
             continue
         for line in range(len(lines)):
             most = int(shortest / lengths[line])
-            ahead, there = _first_seen(count, point, lines[line], 1, most - 1)
+            dz, dy, dx = lines[line, 0], lines[line, 1], lines[line, 2]
+            ahead, there = _first_seen(count, point, (dz, dy, dx), most - 1)
             if not ahead:
                 continue
-            behind, here = _first_seen(count, point, lines[line], -1, most - ahead)
+            behind, here = _first_seen(count, point, (-dz, -dy, -dx), most - ahead)
             if behind:
                 shortest = (ahead + behind) * lengths[line] * 0.9999
                 ends = behind * total[there] / count[there] + ahead * total[here] / count[here]
                 values[k] = ends / (ahead + behind)
-    return values
 
 
 _Voxel = tuple[int, int, int]
 
 
 @compiled
-def _first_seen(
-    count: np.ndarray, point: _Voxel, line: np.ndarray, way: int, most: int
-) -> tuple[int, _Voxel]:
+def _first_seen(count: np.ndarray, point: _Voxel, step: _Voxel, most: int) -> tuple[int, _Voxel]:
     """The steps to the first measured voxel along a line, and that voxel; 0 steps if none."""
     for steps in range(1, most + 1):
-        point = point[0] + way * line[0], point[1] + way * line[1], point[2] + way * line[2]
+        point = point[0] + step[0], point[1] + step[1], point[2] + step[2]
         if not _inside(point, count.shape):
             break
         if count[point]:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import ndimage
 
 from distalign.data.patches import Patch
-from distalign.fusion.average import plain_average
 from distalign.fusion.model import Pictures, Renderer
+from distalign.fusion.moments import plain_average
 from distalign.fusion.sketch import Sketch, cells_of
 
 _WIDEST = 10  # pixels of the sketch
@@ -27,11 +27,11 @@ class WithRim:
     @classmethod
     def of(cls, render: Renderer, sketch: Sketch, before: Iterable[Patch]) -> WithRim:
         """`before` are the coarse patches, where they were given."""
-        mean, looks = plain_average(sketch.values, sketch.mask)
-        covered = np.zeros(looks.shape, bool)
+        mean, counts = plain_average(sketch.values, sketch.mask)
+        covered = np.zeros(counts.shape, bool)
         for patch in before:
             covered[patch.box] |= patch.mask
-        distance, nearest = ndimage.distance_transform_edt(looks == 0, return_indices=True)
+        distance, nearest = ndimage.distance_transform_edt(counts == 0, return_indices=True)
         return cls(render, mean[tuple(nearest)] * (covered & (distance <= _WIDEST)), sketch.factor)
 
     def __call__(

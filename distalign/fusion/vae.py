@@ -10,15 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.fusion.average import render as average
 from distalign.fusion.model import Checkpoint, Fusion, Pictures
+from distalign.fusion.moments import plain_average
 from distalign.fusion.places import Neighborhood, evidence, representatives, usual_size
 from distalign.fusion.settings import FusionSettings
-from distalign.fusion.sketch import Sketch, coarse, sketch_factor
+from distalign.fusion.sketch import MOST_TRAINED_PIXELS, Sketch, coarse, sketch_factor
 from distalign.fusion.training import decoded, train
 
 _COMPONENTS = 4
-_MOST_PIXELS = 2**17  # of the grid that is trained on
+_RANGE = (0.1, 99.9)  # percentiles of the grey levels, between which the network's unit is 1
+_COLLAPSED = 0.1  # a standard deviation of the embedding, beside the prior's 1
+_STILL_FALLING = 0.05  # of the loss, in a tenth of the epochs
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Decoding:
         self, places: np.ndarray, values: np.ndarray, mask: np.ndarray, region: tuple[slice, ...]
     ) -> Pictures:
         change = _upsampled(decoded(self.weights, self.shape, places), self.factor, region)
-        fused = average(places[:1], values, mask, region).fused
-        fused = (fused + self.scale * change.reshape(len(places), -1)) * mask.any(axis=0)
+        mean, count = plain_average(values, mask)
+        fused = (mean + self.scale * change.reshape(len(places), -1)) * (count > 0)
         _, near = self.neighborhood.around(places)
         return Pictures(fused, *evidence(near, values, mask.astype(np.float32), fused))
 
@@ -45,16 +47,16 @@ class Decoding:
 def fit(
     sketch: Sketch,
     settings: FusionSettings,
-    progress: Callable[[float], None] | None = None,
-    checkpoint: Checkpoint | None = None,
+    progress: Callable[[float], None] | None,
+    checkpoint: Checkpoint | None,
 ) -> Fusion:
     """Train on one subject's patches."""
     values, mask, factor = _reduced(sketch)
     count, shape = len(values), values.shape[1:]
     placed = np.count_nonzero(mask.reshape(count, -1), axis=1) > 0
-    low, high = np.percentile(values[mask], [0.1, 99.9]) if placed.any() else (0, 0)
+    low, high = np.percentile(values[mask], _RANGE) if placed.any() else (0, 0)
     scale = float(high - low) or 1.0
-    mean = values.sum(axis=0) / np.maximum(mask.sum(axis=0, dtype=np.float32), 1)
+    mean, _ = plain_average(values, mask)
     components = settings.components or _COMPONENTS
     trained = train(
         (values - mean) * mask / scale, mask, components, settings, progress, checkpoint
@@ -66,14 +68,14 @@ def fit(
     if factor > 1:
         summary += f", on a grid {factor} times as coarse"
     doubts = []
-    if embedding.std(axis=0).max() < 0.1:  # beside the prior's 1
+    if embedding.std(axis=0).max() < _COLLAPSED:
         doubts.append("the VAE found one pose only; if there are more, lower beta or train longer")
-    if last_fall(losses) > 0.05:
+    if _last_fall(losses) > _STILL_FALLING:
         doubts.append("the VAE's loss was still falling; train it for more epochs")
     return Fusion(embedding, *representatives(embedding), render, summary, tuple(doubts))
 
 
-def last_fall(losses: tuple[float, ...]) -> float:
+def _last_fall(losses: tuple[float, ...]) -> float:
     """The share by which the mean loss fell from the last tenth of training but one to the last."""
     tenth = max(len(losses) // 10, 1)
     before = sum(losses[-2 * tenth : -tenth])
@@ -82,7 +84,7 @@ def last_fall(losses: tuple[float, ...]) -> float:
 
 def _reduced(sketch: Sketch) -> tuple[np.ndarray, np.ndarray, int]:
     """The values and masks on a grid small enough to train on, and its factor from the full one."""
-    step = sketch_factor(1, sketch.mask.shape[1:], _MOST_PIXELS)
+    step = sketch_factor(1, sketch.mask.shape[1:], MOST_TRAINED_PIXELS)
     pairs = [coarse(*patch, step) for patch in zip(sketch.values, sketch.mask, strict=True)]
     values, mask = map(np.stack, zip(*pairs, strict=True))
     return values, mask, step * sketch.factor

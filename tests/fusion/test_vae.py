@@ -57,7 +57,7 @@ def test_the_loss_is_equation_3():
 
 
 def test_it_learns_the_poses():
-    fetus = kicking_fetus(size=32, window=24, patches=60, poses=2)
+    fetus = kicking_fetus(size=32, window=24, patches=40, poses=2)
     sketch = sketch_of(fetus)
     fusion = trained(sketch, epochs=120)
     pictures = rendered(fusion.render, fusion.embedding, sketch).fused.reshape(fetus.whole.shape)
@@ -97,7 +97,7 @@ def test_the_global_generator_is_left_alone():
 @pytest.mark.parametrize("most_pixels", [10**6, 60])
 @pytest.mark.parametrize("shape", [(13, 22), (3, 9, 14)])
 def test_any_grid_renders_box_by_box(shape, most_pixels, monkeypatch):
-    monkeypatch.setattr(vae, "_MOST_PIXELS", most_pixels)
+    monkeypatch.setattr(vae, "MOST_TRAINED_PIXELS", most_pixels)
     mask = np.ones((6, *shape), bool)
     mask[0] = mask[..., -1] = False
     values = np.random.default_rng(0).uniform(0, 255, mask.shape).astype("f4") * mask

@@ -16,7 +16,7 @@ from distalign.compiled import compiled
 from distalign.fusion.registration.smoothing import INDEPENDENT, Level, in_3d, mapped, sampled
 
 _MOST_POINTS = {2: 7, 3: 4}  # along a block's side
-_POINTS_OF_DOUBT = 4  # the other patches' misfit counts as so many of a patch's own points
+_PRIOR_POINTS = 4  # the other patches' misfit counts as so many of a patch's own points
 _FAINT = 0.05  # of the median misfit: blocks that are blank are not believed beyond this
 _TEMPER = 0.3  # what is not noise errs alike in neighbouring points
 
@@ -50,48 +50,73 @@ class Blocks:
         offsets = in_3d(np.array(list(product(steps, repeat=axes))))
         trust = (1 / np.maximum(misfit, 1)).astype(np.float32)
         values, gradients, patch, block = _sampled_blocks(
-            (level.values, level.starts, level.shapes),
-            level.maps(corrections),
-            in_3d(self.centres + displaced),
-            offsets,
-            trust,
+            level, level.maps(corrections), in_3d(self.centres + displaced), offsets, trust
         )
         gradients = gradients[..., -axes:]
         varying = gradients - gradients.mean(axis=1, keepdims=True)
         directions = np.linalg.eigh(varying.mT @ varying)[1].mT
         sums = np.zeros((*misfit.shape, 2 + 2 * axes), np.float32)
-        sums[patch, block] = _block_sums(values, gradients @ directions.mT, block)
+        _add_block_sums(sums, values, gradients @ directions.mT, patch, block)
         points, squares = sums[..., 0], sums[..., 1]
-        pull, stiffness = np.split(sums[..., 2:], 2, axis=-1)
+        rhs, normal = np.split(sums[..., 2:], 2, axis=-1)
 
         usual = (trust * squares).sum(axis=0) / ((trust * points).sum(axis=0) + 1e-6)
         usual += _FAINT * np.median(usual[usual > 0]) if usual.any() else 1
-        own = (_POINTS_OF_DOUBT * usual + squares) / (_POINTS_OF_DOUBT + points)
+        own = (_PRIOR_POINTS * usual + squares) / (_PRIOR_POINTS + points)
         worth = _TEMPER * min(1, self.side / count / apart) ** axes
-        precision = worth * stiffness / own[..., None]
-        shift = np.divide(-pull, stiffness, out=np.zeros_like(pull), where=precision > 1e-6)
+        precision = worth * normal / own[..., None]
+        shift = np.divide(-rhs, normal, out=np.zeros_like(rhs), where=precision > 1e-6)
         return Shifts(directions, shift, precision, own / usual, points / len(offsets), usual)
 
 
-@compiled
 def _sampled_blocks(
-    level: tuple[np.ndarray, np.ndarray, np.ndarray],
+    level: Level, maps: np.ndarray, centres: np.ndarray, offsets: np.ndarray, trust: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """(pair, point) differences from the mean, its (block, point, 3) gradient, and each pair.
+
+    Whole arrays are handled here, since Numba takes many seconds to compile such operations.
+    """
+    near = np.empty(trust.shape, bool)
+    _mark_near(near, maps, centres, level.shapes, np.abs(maps[..., :3]).sum(2) * offsets.max())
+    patches, blocks = np.divmod(np.flatnonzero(near), trust.shape[1])
+    values = np.empty((len(patches), len(offsets)), np.float32)
+    sums = np.zeros((trust.shape[1], len(offsets), 5), np.float32)
+    pictures = level.values, level.starts, level.shapes
+    _sample(values, sums, pictures, maps, centres, offsets, trust, patches, blocks)
+    sums[..., :4] /= sums[..., 4:] + np.float32(1e-20)
+    _subtract_means(values, sums, trust[patches, blocks], blocks)
+    return values, sums[..., :3], patches, blocks
+
+
+@compiled
+def _mark_near(
+    near: np.ndarray, maps: np.ndarray, centres: np.ndarray, shapes: np.ndarray, reach: np.ndarray
+) -> None:
+    """Whether each block's centre is within a (patch, 3) `reach` of each patch's pixels."""
+    for patch in range(near.shape[0]):
+        matrix, own = maps[patch], centres[patch]
+        for block in range(near.shape[1]):
+            point, inside = mapped(matrix, own[block, 0], own[block, 1], own[block, 2]), True
+            for axis, at in enumerate(point):
+                margin = reach[patch, axis]
+                inside &= -margin <= at <= shapes[patch, axis] - 1 + margin
+            near[patch, block] = inside
+
+
+@compiled
+def _sample(
+    values: np.ndarray,
+    sums: np.ndarray,
+    pictures: tuple[np.ndarray, np.ndarray, np.ndarray],
     maps: np.ndarray,
     centres: np.ndarray,
     offsets: np.ndarray,
     trust: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """(pair, point) differences from the mean, its (block, point, 3) gradient, and each pair."""
-    pixels, starts, shapes = level
-    near = np.ones(trust.shape, np.bool_)
-    for patch in range(len(maps)):
-        for axis in range(3):
-            reach = np.abs(maps[patch, axis, :3]).sum() * offsets.max()
-            at = centres[patch] @ maps[patch, axis, :3].copy() + maps[patch, axis, 3]
-            near[patch] &= (at >= -reach) & (at <= shapes[patch, axis] - 1 + reach)
-    patches, blocks = np.nonzero(near)
-    values = np.empty((len(patches), len(offsets)), np.float32)
-    sums = np.zeros((trust.shape[1], len(offsets), 5), np.float32)
+    patches: np.ndarray,
+    blocks: np.ndarray,
+) -> None:
+    """Fill the values, and add to each point's weighted gradient, weighted value and weight."""
+    pixels, starts, shapes = pictures
     for pair in range(len(patches)):
         patch, block = patches[pair], blocks[pair]
         matrix, share, first = maps[patch], trust[patch, block], starts[patch]
@@ -107,33 +132,44 @@ def _sampled_blocks(
                     sums[block, k, axis] += share * (slope + matrix[2, axis] * across)
                 sums[block, k, 3] += share * value
                 sums[block, k, 4] += share
-    sums[..., :4] /= sums[..., 4:] + np.float32(1e-20)
-    for pair in range(len(patches)):
-        block, own = blocks[pair], trust[patches[pair], blocks[pair]]
-        for k in range(len(offsets)):
-            alone = sums[block, k, 4] < own * 1.001
-            values[pair, k] = np.nan if alone else values[pair, k] - sums[block, k, 3]
-    return values, sums[..., :3], patches, blocks
 
 
 @compiled
-def _block_sums(values: np.ndarray, slopes: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """For each pair: its points, squared misfit, and each direction's normal equation.
+def _subtract_means(
+    values: np.ndarray, sums: np.ndarray, trust: np.ndarray, blocks: np.ndarray
+) -> None:
+    """A value that has no other to be compared with becomes NaN."""
+    for pair in range(len(values)):
+        block = blocks[pair]
+        for k in range(values.shape[1]):
+            alone = sums[block, k, 4] < trust[pair] * 1.001
+            values[pair, k] = np.nan if alone else values[pair, k] - sums[block, k, 3]
+
+
+@compiled
+def _add_block_sums(
+    sums: np.ndarray,
+    values: np.ndarray,
+    slopes: np.ndarray,
+    patches: np.ndarray,
+    blocks: np.ndarray,
+) -> None:
+    """For each patch and block: its points, squared misfit, and each direction's normal equation.
 
     Each is taken about the block's own mean, so that a patch may be brighter than the rest.
     """
     axes = slopes.shape[2]
-    sums = np.zeros((len(values), 2 + 2 * axes), np.float32)
     for pair in range(len(values)):
+        patch, block = patches[pair], blocks[pair]
         for axis in range(axes):
-            count = total = squares = rise = pull = stiffness = 0.0
+            count = total = squares = rise = rhs = normal = 0.0
             for k in range(values.shape[1]):
-                value, slope = values[pair, k], slopes[blocks[pair], k, axis]
+                value, slope = values[pair, k], slopes[block, k, axis]
                 if not np.isnan(value):
                     count, total, squares = count + 1, total + value, squares + value * value
-                    rise, pull, stiffness = rise + slope, pull + slope * value, stiffness + slope**2
+                    rise, rhs, normal = rise + slope, rhs + slope * value, normal + slope**2
             if count > 2:
-                sums[pair, 0], sums[pair, 1] = count, max(squares - total**2 / count, 0)
-                sums[pair, 2 + axis] = pull - rise * total / count
-                sums[pair, 2 + axes + axis] = max(stiffness - rise**2 / count, 0)
-    return sums
+                sums[patch, block, 0] = count
+                sums[patch, block, 1] = max(squares - total**2 / count, 0.0)
+                sums[patch, block, 2 + axis] = rhs - rise * total / count
+                sums[patch, block, 2 + axes + axis] = max(normal - rise**2 / count, 0.0)

@@ -19,7 +19,7 @@ _LEVELS = ((0, 3), (1, 4), (2, 3), (3, 3), (4, 5))
 _SEARCHED_BEFORE = (2, 3)  # these levels
 _WIDEST, _LEAST_WIDEST = 1 / 20, 2.0  # of a patch's side, and in pixels
 _LIKELY_ERROR = 1 / 12  # of a patch's side, until the errors have been measured
-_LOOKS_FOR_A_MODE = 5
+_PATCHES_FOR_A_MODE = 5
 _SUSPECT = 0.15  # the share of patches that is searched for
 _FITTING = 0.25  # the share that is taken to be in the right place already
 _SAME_PLACE = 2.5  # pixels of a thumbnail
@@ -43,7 +43,7 @@ class Fit:
         return cls(factors, np.ones(pairs), np.zeros(pairs))
 
     @property
-    def badness(self) -> np.ndarray:
+    def log_misfit(self) -> np.ndarray:
         """(patch,): the mean log of each one's misfit, in which 0 is usual."""
         return (self.seen * np.log(self.misfit)).sum(axis=1) / (self.seen.sum(axis=1) + 1e-6)
 
@@ -68,8 +68,8 @@ def fitted(layout: Layout, tracked: bool) -> Fit:
     widths = np.geomspace(max(_WIDEST * layout.pivots.side, _LEAST_WIDEST), 1, len(_LEVELS))
     for number, (width, (modes, steps)) in enumerate(zip(widths, _LEVELS, strict=True)):
         level, factors = Level.of(layout.patches, layout.frames, width), fit.factors
-        looks = fit.seen.sum(axis=0)
-        afforded = int((looks**2).sum() / (looks.sum() + 1e-6) / _LOOKS_FOR_A_MODE)
+        counts = fit.seen.sum(axis=0)
+        afforded = int((counts**2).sum() / (counts.sum() + 1e-6) / _PATCHES_FOR_A_MODE)
         if (more := min(modes, afforded) - factors.state.shape[1]) > 0:
             factors.add_modes(factors.unexplained_states(more))
         if number == len(_LEVELS) - 1 and afforded > modes and tracked:
@@ -116,11 +116,11 @@ def _equalised(layout: Layout) -> Layout:
 
 def _try_other_places(fit: Fit, thumbnails: Thumbnails, level: Level, steps: int) -> None:
     """Move the worst patches to where a search puts them, and back if they fit no better."""
-    factors, badness = fit.factors, fit.badness
+    factors, log_misfit = fit.factors, fit.log_misfit
     pivots, corrections = factors.pivots, factors.corrections.copy()
-    suspects, others = np.split(np.argsort(-badness), [int(np.ceil(_SUSPECT * len(badness)))])
+    suspects, others = np.split(np.argsort(-log_misfit), [int(np.ceil(_SUSPECT * len(log_misfit)))])
     # One that fits as the others do has nothing to gain.
-    suspects = suspects[badness[suspects] > np.quantile(badness, _FITTING) + _BETTER]
+    suspects = suspects[log_misfit[suspects] > np.quantile(log_misfit, _FITTING) + _BETTER]
     matrices = pivots.matrices(corrections)
     mosaic = Mosaic(thumbnails, [thumbnails.placed(k, matrices[k]) for k in others])
     likely = max(np.sqrt(factors.error_variance[0]), _LIKELY_ERROR * pivots.side)
@@ -131,6 +131,6 @@ def _try_other_places(fit: Fit, thumbnails: Thumbnails, level: Level, steps: int
     state, own = factors.state.copy(), factors.own.copy()
     factors.corrections[moved], factors.state[moved], factors.own[moved] = found[moved], 0, 0
     fit.improve(level, steps)
-    back = moved & (fit.badness > badness - _BETTER)
+    back = moved & (fit.log_misfit > log_misfit - _BETTER)
     factors.corrections[back], factors.state[back] = corrections[back], state[back]
     factors.own[back] = own[back]

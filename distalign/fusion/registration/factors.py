@@ -22,6 +22,7 @@ _GRADIENT_STEPS = 25
 _FREEDOM = 4  # of the t distributions
 _FINEST = 0.02  # no scale falls below this, which interpolation alone may cause
 _CLEAR = 0.5  # pixels: a shift that is known to within this is clear
+_LAST_SCALE = 0.1  # observations that the last scale counts as, for blocks that show nothing
 _FREE = 1e-2  # the precision of a block's mean, which the shifts are to decide
 
 _Linear = Callable[[np.ndarray], np.ndarray]
@@ -70,7 +71,7 @@ class Factors:
         """(patch, block, axis): where each patch has each block, once corrected."""
         return np.tensordot(self.state, self.modes, (1, 2)).astype(np.float32) + self.own
 
-    def distance_unsure(self) -> np.ndarray:
+    def position_uncertainty(self) -> np.ndarray:
         """(patch,): the uncertainty of each one's place, in pixels."""
         return self.pivots.distances(np.sqrt(np.einsum("pnn->pn", self.uncertainty)))
 
@@ -156,8 +157,8 @@ class Factors:
             self.state, self.state_covariance, root = latent.whitened(
                 self.state, self.state_covariance
             )
-            looks = (weights > 0).sum(axis=0)
-            self.mode_covariance = root.T @ np.tensordot(looks / looks.sum(), second, 1) @ root
+            counts = (weights > 0).sum(axis=0)
+            self.mode_covariance = root.T @ np.tensordot(counts / counts.sum(), second, 1) @ root
             loadings = loadings @ root
         return loadings, left
 
@@ -196,10 +197,9 @@ class Factors:
         """(patch, block, 1) variances of own motion, by MacKay's update."""
         squares, decided = (own**2).sum(axis=2), decided.sum(axis=2)
         share = self.own_variance / loose[..., 0]
-        prior = 0.1  # so many looks at the last value, for blocks that show nothing
-        total = (share * squares).sum(axis=0) + prior * self.own_variance
+        total = (share * squares).sum(axis=0) + _LAST_SCALE * self.own_variance
         self.own_variance = np.clip(
-            total / (decided.sum(axis=0) + prior), _FINEST**2, self.blocks.side**2 / 4
+            total / (decided.sum(axis=0) + _LAST_SCALE), _FINEST**2, self.blocks.side**2 / 4
         )
         loose = (_FREEDOM * self.own_variance + squares) / (_FREEDOM + decided)
         return loose[..., None].astype(np.float32)

@@ -67,23 +67,35 @@ def register(
     if found := not cine and found_places(layout):
         starts, placed = found
         result.unplaced[numbers[~placed]], numbers = True, numbers[placed]
-        matrices = _refined(layout.moved(starts, placed), tracked=False) @ starts[placed]
+        matrices = _refined_untracked(layout.moved(starts, placed)) @ starts[placed]
         pivots = layout.pivots.of(placed)
         matrices = pivots.matrices(pivots.centred(pivots.corrections(matrices), placed[placed]))
     else:
-        matrices = _refined(layout, tracked=True)
+        matrices = _refined_tracked(layout)
     to_frame = frame @ np.linalg.inv(from_coarse(factor, axes))
     moved = ~np.isclose(matrices, np.eye(axes + 1), atol=1e-9).all(axis=(1, 2))
     result.matrices[numbers[moved]] = np.linalg.inv(to_frame) @ matrices[moved] @ to_frame
     return replace(result, from_nothing=bool(found))
 
 
-def _refined(layout: Layout, tracked: bool) -> np.ndarray:
-    """Each patch's correction, as a matrix in the frame."""
-    fit, pivots = fitted(layout, tracked), layout.pivots
-    corrections, _, quiet = stillness.split(fit.factors, tracked)
-    if tracked and (few := if_in_place(layout, corrections, quiet)) is not None:
-        return pivots.matrices(few)
-    corrections = in_poses(layout, corrections, fit.factors.distance_unsure())
+def _refined_tracked(layout: Layout) -> np.ndarray:
+    """Each patch's correction as a matrix in the frame, if a tracker gave its position."""
+    factors = fitted(layout, tracked=True).factors
+    corrections, _, quiet = stillness.split(factors, tracked=True)
+    if (few := if_in_place(layout, corrections, quiet)) is not None:
+        return layout.pivots.matrices(few)
+    return _finished(layout, corrections, factors.position_uncertainty())
+
+
+def _refined_untracked(layout: Layout) -> np.ndarray:
+    """The same if a search found its position, which is then never exact."""
+    factors = fitted(layout, tracked=False).factors
+    errors = stillness.split(factors, tracked=False).errors
+    return _finished(layout, errors, factors.position_uncertainty())
+
+
+def _finished(layout: Layout, corrections: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
+    pivots = layout.pivots
+    corrections = in_poses(layout, corrections, uncertainty)
     usual = (np.abs(corrections) <= _WILD * corrections.std(axis=0) + IN_PLACE).all(axis=1)
     return pivots.matrices(pivots.centred(corrections, usual | ~usual.any()))

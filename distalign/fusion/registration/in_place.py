@@ -15,7 +15,7 @@ _PLAINLY_BETTER = 3  # times the support that such a patch had where it was give
 _ANCHORED = 0.1  # pixels of uncertainty that it may have in its new place
 _AGREEING = 3  # times the median block's variance
 _GAIN = 0.3  # the mean fall in the log of its misfit
-_LOOKS = 3  # patches that must see a block
+_LEAST_PATCHES = 3  # patches that must see a block
 # Quantiles of the ratio of a block's variance after to before, and their limits on real cines.
 _SHARES = 0.1, 0.8, 0.9
 _PLAINLY_STEADIED, _STEADIED, _UNSETTLED = 0.7, 0.97, 1.25
@@ -39,9 +39,18 @@ def if_in_place(layout: Layout, corrections: np.ndarray, quiet: float) -> np.nda
     corrections *= (distances > _ASTRAY * max(least, usual))[:, None]
     if corrections.any():
         after = _against_the_mean(layout, level, corrections)
-        # Where something is still, that decides: a limb would gain by meeting its own ghost.
-        corrections *= (_fits_better if quiet > IN_PLACE else _is_anchored)(given, after)[:, None]
+        corrections *= _were_astray(given, after, quiet)[:, None]
     return corrections
+
+
+def _were_astray(before: Shifts, after: Shifts, quiet: float) -> np.ndarray:
+    """(patch,): whether the evidence that this scene can give favours each one's new place.
+
+    Neither test serves for both kinds of scene. Beside a still background, a limb fits better by
+    meeting its own ghost. Where everything moves, there is no still detail to anchor a patch.
+    """
+    something_is_still = quiet <= IN_PLACE
+    return _is_anchored(before, after) if something_is_still else _fits_better(before, after)
 
 
 def _fits_better(before: Shifts, after: Shifts) -> np.ndarray:
@@ -63,7 +72,7 @@ def _is_anchored(before: Shifts, after: Shifts) -> np.ndarray:
 
 def _steadies(before: Shifts, after: Shifts) -> bool:
     """True corrections steady all that has detail. Those that follow an organ unsettle the rest."""
-    seen = np.minimum(before.seen.sum(axis=0), after.seen.sum(axis=0)) >= _LOOKS
+    seen = np.minimum(before.seen.sum(axis=0), after.seen.sum(axis=0)) >= _LEAST_PATCHES
     if not seen.any():
         return True
     ratios = after.variance[seen] / before.variance[seen]

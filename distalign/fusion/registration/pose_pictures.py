@@ -9,7 +9,7 @@ import numpy as np
 from distalign.data.patches import Patch
 from distalign.fusion.variance import edge_noise
 
-PLAY = 0.15  # pixels by which the patches of a pose may still miss each other
+JITTER = 0.15  # pixels by which the patches of a pose may still miss each other
 _QUIET = 0.3  # this quantile of the pixels' variances is noise
 _PLAIN = 5  # standard deviations of the noise, by which a pixel that moves plainly does
 
@@ -30,7 +30,7 @@ class PosePictures:
         mean = total / np.maximum(count, 1)
         variance = (squares - count * mean**2) / np.maximum(count - 1, 1)
         self.noise = max(float(np.quantile(variance[count > 1], _QUIET)), 1e-6 * mean.var(), 1e-20)
-        moving = variance - 2 * self.noise - edge_noise(mean, count > 0, 2 * PLAY)
+        moving = variance - 2 * self.noise - edge_noise(mean, count > 0, 2 * JITTER)
         self.moving = moving > _PLAIN**2 * self.noise + edge_noise(mean, count > 0, 1)
         self._mean = np.where(count > 1, mean, np.nan).astype(np.float32)
         self._worth = (self.noise / np.maximum(moving, 1e-3 * self.noise)).astype(np.float32)
@@ -57,6 +57,6 @@ class PosePictures:
 
     def _refresh(self, pose: int, box: tuple[slice, ...]) -> None:
         (count, total), (mean, variance) = self._sums[pose], self._pictures[pose]
-        looks = count[box] + self._worth[box]
-        mean[box] = (total[box] * (count[box] > 0) + self._worth[box] * self._mean[box]) / looks
-        variance[box] = self.noise * (1 + 1 / looks)
+        counts = count[box] + self._worth[box]
+        mean[box] = (total[box] * (count[box] > 0) + self._worth[box] * self._mean[box]) / counts
+        variance[box] = self.noise * (1 + 1 / counts)

@@ -19,22 +19,17 @@ from distalign.fusion.registration import rigid
 from distalign.fusion.registration.blocks import Blocks
 from distalign.fusion.registration.coarse_to_fine import refitted
 from distalign.fusion.registration.layout import Layout
-from distalign.fusion.registration.pose_pictures import PLAY, PosePictures
+from distalign.fusion.registration.pose_pictures import JITTER, PosePictures
 from distalign.fusion.registration.resampling import resampled
-from distalign.fusion.registration.smoothing import (
-    Level,
-    as_3d_maps,
-    in_3d,
-    mapped,
-    sampled,
-)
-from distalign.fusion.sketch import Sketch, coarse_shape, sketch_factor
+from distalign.fusion.registration.smoothing import Level, as_3d_maps, in_3d, mapped, sampled
+from distalign.fusion.sketch import RESAMPLING_JITTER, Sketch, coarse_shape, sketch_factor
 from distalign.fusion.variance import variance_map
 
 _ROUNDS, _PASSES = 3, 2  # each round starts its poses afresh, from better places
-_SETTLED = 0.5  # pixels: a round that moves no patch further is the last
+_CONVERGED = 0.5  # pixels: a round that moves no patch further is the last
 _MOST_VALUES = 2**24  # of a sketch
 _LEVELS = ((2.0, 5), (1.0, 4))  # a width, and its steps
+_LONGEST_STEP = 1.5  # widths
 _ANCHORED = 0.1  # pixels of uncertainty, below which a patch has nothing to gain here
 _FINALISTS = 5  # trials that go on to the finer level
 _FREEDOM = 8.0  # of a pixel's t distribution
@@ -66,8 +61,8 @@ def in_poses(layout: Layout, corrections: np.ndarray, uncertainty: np.ndarray) -
         ]
 
     finest = stages_at(corrections)[-1]
-    pixels = variance_map(Sketch.of(dict(enumerate(finest.placed)), count, shape, 1, True))
-    if not pixels.mostly_still:
+    placed = dict(enumerate(finest.placed))
+    if not variance_map(Sketch.of(placed, count, shape, 1, RESAMPLING_JITTER)).mostly_still:
         return corrections
     blocks, moving = layout.blocks(), finest.known.moving
     near = ndimage.maximum_filter(moving, int(blocks.side / factor))
@@ -76,7 +71,7 @@ def in_poses(layout: Layout, corrections: np.ndarray, uncertainty: np.ndarray) -
     if not len(still.centres):
         return corrections
     anchored = refitted(layout, still, corrections, levels)
-    better, uncertainty = anchored.corrections, anchored.distance_unsure()
+    better, uncertainty = anchored.corrections, anchored.position_uncertainty()
     sees_motion = [(patch.mask & moving[patch.box]).any() for patch in finest.placed]
     tried = np.flatnonzero(sees_motion | (uncertainty > _ANCHORED))
     for _ in range(_ROUNDS):
@@ -85,7 +80,7 @@ def in_poses(layout: Layout, corrections: np.ndarray, uncertainty: np.ndarray) -
         if found is None:
             return corrections
         better = found
-        if layout.pivots.distances(better - before).max() < _SETTLED * factor:
+        if layout.pivots.distances(better - before).max() < _CONVERGED * factor:
             break
     return better
 
@@ -94,7 +89,7 @@ def _given_to_poses(
     stages: list[_Stage], corrections: np.ndarray, order: np.ndarray
 ) -> np.ndarray | None:
     """The corrections once these patches have found their poses; None if poses are too many."""
-    likely = rigid.spread(corrections) + PLAY
+    likely = rigid.spread(corrections) + JITTER
     better, pose_of = corrections.copy(), np.full(len(corrections), -1)
     for patch in np.tile(order, _PASSES):
         for stage in stages if pose_of[patch] >= 0 else ():
@@ -162,22 +157,20 @@ class _Stage:
         """One patch's (trial, number) corrections after Gauss-Newton steps, and their costs."""
         points, values = self.level.points(patch)
         pivots, pictures = self.pivots.of([patch] * len(poses)), self.known.pictures
-        pictures = pictures.reshape(*pictures.shape[:2], *(1, *self.shape)[-3:])
         points = in_3d(points - pivots.centres[0])
         prior, from_pivot = np.diag(likely**-2), rigid.translation(pivots.centres[0])
         for step in range(self.steps + 1):
             maps = self.to_grid @ pivots.matrices(trials) @ from_pivot
-            normal, pull, costs = _normal_equations(
+            normal, rhs, costs = _normal_equations(
                 pictures, poses, as_3d_maps(maps), points, values, pivots.radius, self.known.noise
             )
             if step < self.steps:
-                pull = _TEMPER * pull - trials / likely**2
-                change = np.linalg.solve(_TEMPER * normal + prior, pull[..., None])[..., 0]
-                trials = trials + rigid.limited(change, 1.5 * self.level.width)
+                rhs = _TEMPER * rhs - trials / likely**2
+                change = np.linalg.solve(_TEMPER * normal + prior, rhs[..., None])[..., 0]
+                trials = trials + rigid.limited(change, _LONGEST_STEP * self.level.width)
         return trials, _TEMPER * costs + ((trials / likely) ** 2).sum(axis=1)
 
 
-@compiled
 def _normal_equations(
     pictures: np.ndarray,
     poses: np.ndarray,
@@ -188,41 +181,58 @@ def _normal_equations(
     noise: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each trial, those of its correction; and twice the negative log of its likelihood."""
-    pixels, size = pictures.ravel(), pictures[0, 0].size
-    shape = pictures.shape[2], pictures.shape[3], pictures.shape[4]
+    shape = (1, *pictures.shape[2:])[-3:]
     numbers = 3 if shape[0] == 1 else 6
-    # Weighted derivatives by each number of the correction, and then the misfit.
-    rows = np.empty((numbers + 1, len(values)), np.float32)
+    rows, costs = np.zeros((len(maps), numbers + 1, len(values)), np.float32), np.zeros(len(maps))
     ratios = np.empty((2, len(values)), np.float32)
-    sums, costs = np.empty((len(maps), numbers + 1, numbers + 1)), np.zeros(len(maps))
-    for trial, matrix in enumerate(maps):
-        scale, first = np.sqrt((matrix[2, :3] ** 2).sum()), 2 * size * poses[trial]
+    _linearise(
+        (rows, costs, ratios), pictures.ravel(), shape, poses, maps, points, values, radius, noise
+    )
+    sums = (rows @ rows.mT).astype(float)
+    return sums[:, :-1, :-1], sums[:, :-1, -1], costs
+
+
+@compiled
+def _linearise(
+    out: tuple[np.ndarray, np.ndarray, np.ndarray],
+    pixels: np.ndarray,
+    sides: tuple[int, ...],
+    poses: np.ndarray,
+    maps: np.ndarray,
+    points: np.ndarray,
+    values: np.ndarray,
+    radius: float,
+    noise: float,
+) -> None:
+    """Each trial's cost, and its rows: the weighted derivatives by each number, then the misfit."""
+    (all_rows, costs, ratios), (depth, height, width) = out, sides
+    shape, size = (depth, height, width), depth * height * width
+    for trial in range(len(maps)):
+        matrix, rows, first = maps[trial], all_rows[trial], 2 * size * poses[trial]
+        scale = np.sqrt(matrix[2, 0] ** 2 + matrix[2, 1] ** 2 + matrix[2, 2] ** 2)
         for k, value in enumerate(values):
             z, y, x = mapped(matrix, points[k, 0], points[k, 1], points[k, 2])
             mean, deeper, down, across = sampled(pixels, first, shape, (z, y, x))
             if np.isnan(mean):
                 costs[trial] += _OFF_GRID
-                rows[:, k], ratios[:, k] = 0, 1
+                ratios[0, k] = ratios[1, k] = 1
                 continue
             variance = sampled(pixels, first + size, shape, (z, y, x))[0]
-            variance += PLAY**2 * (deeper**2 + down**2 + across**2)
+            variance += JITTER**2 * (deeper**2 + down**2 + across**2)
             spread = _FREEDOM * variance + (value - mean) ** 2
             ratios[0, k], ratios[1, k] = spread / (_FREEDOM * variance), variance / noise
             root = np.sqrt((_FREEDOM + 1) / spread)
             z, y, x = z - matrix[0, 3], y - matrix[1, 3], x - matrix[2, 3]
             shift, turn = root * scale, root / radius
-            if numbers == 3:
+            if depth == 1:
                 rows[0, k], rows[1, k] = shift * down, shift * across
             else:
                 rows[0, k], rows[1, k], rows[2, k] = shift * deeper, shift * down, shift * across
                 rows[3, k] = turn * (deeper * y - down * z)
                 rows[4, k] = turn * (deeper * x - across * z)
             rows[-2, k], rows[-1, k] = turn * (down * x - across * y), root * (value - mean)
-        costs[trial] += (_FREEDOM + 1) * _log_product(ratios[0]) + _SUPPORT * _log_product(
-            ratios[1]
-        )
-        sums[trial] = rows @ rows.T
-    return sums[:, :-1, :-1], sums[:, :-1, -1], costs
+        misfit, vagueness = _log_product(ratios[0]), _log_product(ratios[1])
+        costs[trial] += (_FREEDOM + 1) * misfit + _SUPPORT * vagueness
 
 
 @compiled

@@ -42,19 +42,19 @@ def resampled(patch: Patch, matrix: np.ndarray, grid: tuple[int, ...] | None = N
     volume = (None,) * (3 - axes)
     spline = source.copy()
     for axis, side in enumerate(source.shape):
-        _prefilter(spline.reshape(math.prod(source.shape[:axis]), side, -1))
-    _fill(values[volume], source[volume], spline[volume], as_3d_maps(back))
+        lines = spline.reshape(math.prod(source.shape[:axis]), side, -1)
+        _prefilter(lines, np.zeros(lines.shape[1:], np.float32))
+    _fill(values[volume], source[volume], spline.ravel(), as_3d_maps(back))
     return Patch(tuple(start.tolist()), values, np.isfinite(values))
 
 
 @compiled
-def _prefilter(values: np.ndarray) -> None:
+def _prefilter(values: np.ndarray, ratios: np.ndarray) -> None:
     """Turn each run of numbers along the middle axis into coefficients, by Thomas's algorithm.
 
-    A run goes on straight past each end, for one more coefficient.
+    A run goes on straight past each end, for one more coefficient. `ratios` is zeroed workspace.
     """
     _, length, inner = values.shape
-    ratios = np.zeros((length, inner), np.float32)
     for lines in values:
         for j in range(1, length - 1):
             for i in range(inner):
@@ -76,11 +76,15 @@ def _prefilter(values: np.ndarray) -> None:
 
 
 @compiled
-def _fill(target: np.ndarray, source: np.ndarray, spline: np.ndarray, back: np.ndarray) -> None:
-    """Where the mask is ragged it is linear, and beyond the last pixels' centres NaN."""
+def _fill(target: np.ndarray, source: np.ndarray, pixels: np.ndarray, back: np.ndarray) -> None:
+    """`pixels` holds the spline's coefficients, flat.
+
+    Where the mask is ragged it is linear, and beyond the last pixels' centres NaN.
+    """
     depth, rows, cols = source.shape
-    flat, pixels, planes = depth == 1, spline.ravel(), 1 if depth == 1 else 4
-    deep, down, across = np.ones(4, np.float32), np.ones(4, np.float32), np.ones(4, np.float32)
+    flat, planes = depth == 1, 1 if depth == 1 else 4
+    deep, down, across = np.empty(4, np.float32), np.empty(4, np.float32), np.empty(4, np.float32)
+    deep[0] = 1  # the weight of a flat picture's only plane
     for a in range(target.shape[0]):
         for b in range(target.shape[1]):
             for c in range(target.shape[2]):

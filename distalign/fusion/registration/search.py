@@ -17,10 +17,11 @@ from distalign.data.patches import Patch
 from distalign.fusion.registration import rigid
 from distalign.fusion.registration.layout import Layout
 from distalign.fusion.registration.resampling import resampled
-from distalign.fusion.registration.smoothing import smoothed
+from distalign.fusion.registration.smoothing import smoothed, to_grids
 
 _SIDE = {2: 32, 3: 14}  # pixels along a patch, as it is searched with
 TURN = np.radians(8)  # between trials, which a band-passed patch of that side just bears
+_ANTI_ALIAS = 0.6  # pixels: the Gaussian that removes what a thumbnail is too coarse for
 _BACKGROUND = 3  # pixels: brightness that varies more slowly than this is ignored
 _LEAST_OVERLAP = 0.25
 _SAME_PEAK = 3  # pixels
@@ -51,17 +52,14 @@ class Thumbnails:
         steps = np.maximum(sizes, 1).astype(int)
         pictures = []
         for patch in patches:
-            fine = smoothed(patch, 0.6 * sizes, steps)
+            fine = smoothed(patch, _ANTI_ALIAS * sizes, steps)
             mask = np.isfinite(fine)
             both = np.stack([np.where(mask, fine, 0), mask], dtype=np.float32)
             total, weight = ndimage.gaussian_filter(
                 both, (0, *_BACKGROUND * sizes / steps), mode="constant", truncate=2
             )
             pictures.append(Patch((0,) * mask.ndim, fine - total / (weight + 1e-9), mask))
-        firsts = rigid.translation(np.array([patch.start for patch in patches], float))
-        return cls(
-            pictures, layout.frames @ firsts @ np.diag([*steps, 1]), layout.pivots.centres, pixel
-        )
+        return cls(pictures, layout.frames @ to_grids(patches, steps), layout.pivots.centres, pixel)
 
     def placed(self, number: int, matrix: np.ndarray) -> Patch:
         """One of them under a correction, on the mosaic's pixels."""

@@ -15,6 +15,7 @@ from distalign.fusion.registration.rigid import applied, translation
 
 # Where more of a Gaussian than this falls outside the mask, its mean is that of another place.
 _OUTSIDE = 0.1
+_LEAST_WIDTH = 1.5  # of the Gaussian, in the pixels that are kept: a smooth picture needs fewer
 _MOST_POINTS = 800  # of a patch
 INDEPENDENT = 1.4  # points this many widths apart have noise of their own
 
@@ -34,15 +35,14 @@ class Level:
     def of(cls, patches: Sequence[Patch], frames: np.ndarray, width: float) -> Level:
         """`frames` take each patch's grid to the frame."""
         widths = width / np.linalg.norm(frames[0, :-1, :-1], axis=0)
-        steps = np.maximum(widths / 1.5, 1).astype(int)  # a smooth picture needs fewer pixels
+        steps = np.maximum(widths / _LEAST_WIDTH, 1).astype(int)
         pictures = [smoothed(patch, widths, steps) for patch in patches]
-        firsts = translation(np.array([patch.start for patch in patches], float))
         return cls(
             width,
             np.concatenate([picture.ravel() for picture in pictures]),
             np.cumsum([0, *(picture.size for picture in pictures)]),
             np.array([(1, *picture.shape)[-3:] for picture in pictures]),
-            np.linalg.inv(frames @ firsts @ np.diag([*steps, 1])),
+            np.linalg.inv(frames @ to_grids(patches, steps)),
         )
 
     def maps(self, corrections: np.ndarray) -> np.ndarray:
@@ -78,6 +78,11 @@ def smoothed(patch: Patch, widths: np.ndarray, steps: np.ndarray) -> np.ndarray:
         both = both[(slice(None),) * axis + (slice(None, None, step),)]
     total, weight = both
     return total / np.where(weight > 1 - _OUTSIDE, weight, np.float32(np.nan))
+
+
+def to_grids(patches: Sequence[Patch], steps: np.ndarray) -> np.ndarray:
+    """(patch, axis + 1, axis + 1): from the pixels that `smoothed` gives to each patch's grid."""
+    return translation(np.array([patch.start for patch in patches], float)) @ np.diag([*steps, 1])
 
 
 def in_3d(points: np.ndarray) -> np.ndarray:

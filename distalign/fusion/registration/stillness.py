@@ -17,7 +17,7 @@ from distalign.fusion.registration.rigid import spread
 
 _ROUNDS = 40
 _FOUND = 0.1  # of a state's variance
-_LOOKS = 600  # the blocks together count as so many independent ones
+_INDEPENDENT = 600  # the blocks together count as so many independent ones
 _NEARLY_STILL, _STILL = 0.5, 0.1  # pixels; the first is narrowed to the second
 _QUIET = 0.1  # the share of the picture that shows how still anything in it is
 _WILD = 3  # standard deviations, beyond which none of a patch's errors is like the others'
@@ -63,19 +63,19 @@ def _without_modes(fit: Factors, tracked: bool) -> tuple[np.ndarray, np.ndarray]
     design = np.einsum("pab,pm->pabm", at_pivots, state).reshape(patches, numbers, -1)
     unsure = modes / np.maximum(fit.evidence.ravel(), 1e-9)
     own = fit.own_variance.repeat(fit.pivots.axes)
-    looks = _LOOKS * fit.shown.ravel() / (fit.shown.sum() + 1e-9)
+    counts = _INDEPENDENT * fit.shown.ravel() / (fit.shown.sum() + 1e-9)
     moved, weights = np.zeros((numbers, modes)), np.zeros(len(fields))
     for width in np.geomspace(_NEARLY_STILL, _STILL, _ROUNDS):
         normal = np.kron(fields.T * weights @ fields, np.eye(modes)) + 1e-6 * np.eye(moved.size)
-        pull = (fields.T * weights @ loadings).ravel()
+        rhs = (fields.T * weights @ loadings).ravel()
         if tracked:
             both = np.concatenate([design, corrections[..., None]], axis=2)
             both = _independent(both, corrections + design @ moved.ravel())
             normal += both[:, :-1].T @ both[:, :-1]
-            pull += both[:, :-1].T @ both[:, -1]
-        moved = -np.linalg.solve(normal, pull).reshape(moved.shape)
+            rhs += both[:, :-1].T @ both[:, -1]
+        moved = -np.linalg.solve(normal, rhs).reshape(moved.shape)
         motion, still = ((loadings + fields @ moved) ** 2).sum(axis=1) + own, unsure + width**2
-        weights = looks * still / (still + motion) ** 2
+        weights = counts * still / (still + motion) ** 2
     return corrections + design @ moved.ravel(), loadings + fields @ moved
 
 

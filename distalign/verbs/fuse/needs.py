@@ -11,7 +11,9 @@ from distalign.data.patches import Footprint, Patches
 from distalign.engine.graph import Needs
 from distalign.fusion.held_out import MOST_TESTED
 from distalign.fusion.registration.groupwise import MOST_VALUES
-from distalign.fusion.sketch import sketch_factor
+from distalign.fusion.resemblance import BLOCK_PIXELS
+from distalign.fusion.sketch import MOST_TRAINED_PIXELS, coarse_shape, sketch_factor
+from distalign.fusion.variance import FITTED_PIXELS, NOISE_PATCHES
 from distalign.verbs.fuse.schema import MAPS
 from distalign.verbs.fuse.settings import FuseSettings
 from distalign.verbs.fuse.slabs import Slabs, reading_tasks
@@ -26,14 +28,13 @@ _MASKED = _FLOAT32 + 1  # a value and its mask
 _SHARE = 0.5
 
 # Arrays that the fit holds, counted in `fusion/variance.py`, `distinct.py` and `resemblance.py`.
-_GRAIN_PATCHES = 40  # that noise is judged on
-_GRAIN_BYTES, _GRAIN_COVERED_BYTES = 10, 18  # for each of their pixels, and each that they cover
+_NOISE_BYTES, _NOISE_COVERED_BYTES = 10, 18  # for a pixel that noise is judged on, if covered
 _SPREAD_BYTES = 60  # for each pixel of the coarse grid
 _MOVING_COPIES = 3
 _PAIR_COPIES = 7
-_TELLING_PIXELS, _TELLING_COPIES = 2500, 6
-_RESEMBLANCE_PIXELS, _RESEMBLANCE_COPIES = 8192, 4
-_TRAINED_PIXELS, _TRAINED_COPIES = 2**17, 8  # as in `vae.py`, whose import needs PyTorch
+_FITTED_COPIES = 6
+_RESEMBLANCE_COPIES = 4
+_TRAINED_COPIES = 8
 _PLANE_BYTES, _SWEEP_BYTES, _GAP_BYTES = 16, 10, 40  # for a voxel of a frame, the grid, and a slab
 
 
@@ -43,7 +44,7 @@ def fuse_needs(
     """The memory and disk that fusing takes. `spilled` pieces go to disk, and others are held."""
     pixels = math.prod(patches.shape)
     factor = sketch_factor(patches.count, patches.shape)
-    coarse = math.prod(-(-side // factor) for side in patches.shape)
+    coarse = math.prod(coarse_shape(patches.shape, factor))
     count, footprint = patches.count, patches.footprint or _stored_footprint(patches)
     sketched = _MASKED * count * coarse * footprint.box / pixels
     fitting = _fitting(count, coarse, footprint.covered / pixels, settings)
@@ -92,17 +93,15 @@ def _fitting(count: int, coarse: int, covered: float, settings: FuseSettings) ->
     if settings.method == "average":
         return 0
     if settings.method == "auto":
-        grain = (
-            (_GRAIN_BYTES + covered * _GRAIN_COVERED_BYTES) * min(count, _GRAIN_PATCHES) * coarse
-        )
+        noise = (_NOISE_BYTES + covered * _NOISE_COVERED_BYTES) * min(count, NOISE_PATCHES) * coarse
         # Motion shows only where two patches overlap.
         moving = _SHARE * min(1, covered * count / 2) * _MOVING_COPIES * count * coarse
-        telling = _TELLING_COPIES * count * min(coarse, _TELLING_PIXELS)
-        poses = _FLOAT32 * (moving + telling + _PAIR_COPIES * count**2)
-        return _SPREAD_BYTES * coarse + max(grain, poses)
+        fitted = _FITTED_COPIES * count * min(coarse, FITTED_PIXELS)
+        poses = _FLOAT32 * (moving + fitted + _PAIR_COPIES * count**2)
+        return _SPREAD_BYTES * coarse + max(noise, poses)
     if settings.method == "vae":
-        return _FLOAT32 * _TRAINED_COPIES * count * min(coarse, _TRAINED_PIXELS)
-    block = _RESEMBLANCE_COPIES * count * min(coarse, _RESEMBLANCE_PIXELS)
+        return _FLOAT32 * _TRAINED_COPIES * count * min(coarse, MOST_TRAINED_PIXELS)
+    block = _RESEMBLANCE_COPIES * count * min(coarse, BLOCK_PIXELS)
     return _FLOAT64 * (block + _PAIR_COPIES * count**2)
 
 

@@ -40,6 +40,7 @@ from distalign.verbs.fuse.training_progress import watching
 from distalign.verbs.fuse.work import Work
 
 _HELD_VALUES = 2**25  # of (patch, pixel): a larger subject's pieces go through scratch files
+_USUAL_POSES = 16  # for the estimate of memory and disk, which comes before the fit
 _SWEEP_LAYERS = 8  # its frames are never laid side by side, so its slabs can be thick
 
 
@@ -103,7 +104,7 @@ def plan(job: Job[Patches]) -> None:
         graph.needs = sweep_needs(patches, given.slabs, pictures or 1)
         graph.add(fuse_sweep, work, given, tuple(patches.batches), counts=True)
     else:
-        expected = pictures or min(work.count, 16)
+        expected = pictures or min(work.count, _USUAL_POSES)
         graph.needs = fuse_needs(patches, settings, given.slabs, expected, work.spilled)
         _plan_patches(graph, patches, work, given)
 

@@ -10,16 +10,17 @@ import numpy as np
 
 from distalign.data.verdicts import DOUBTFUL, GOOD, VERDICTS
 from distalign.errors import DataError
+from distalign.fusion import verdict
 from distalign.fusion.held_out import Errors
 from distalign.fusion.model import Fusion
 from distalign.fusion.registration.groupwise import Registration
-from distalign.fusion.verdict import judged, misfits
 from distalign.verbs.fuse.placement import Placement
 
 NOTHING = "every patch's mask is empty, or holds only NaN; there is nothing to fuse"
 _EMPTY = "the mask is empty, so nothing is known of the pose"
 _FROZEN = "left out, since the video is frozen or blank"
 _FEW = 10  # patches
+_NAMED = 5  # patches in one reason
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,15 @@ def described(
     """A result's attributes. `overlaps` says which patches share a pixel with another."""
     count, used = len(overlaps), ~fitted.empty & ~fitted.left_out
     alone, from_nothing = used & ~overlaps, placement.registration.from_nothing
-    figures, findings = judged(fitted.errors, fitted.noise, fitted.sweep, from_nothing)
+    limits = verdict.WITHOUT_POSITIONS if from_nothing else verdict.WITH_POSITIONS
+    limits = verdict.SWEEP if fitted.sweep else limits
+    findings = verdict.findings_of(fitted.errors, fitted.noise, limits)
     if from_nothing and len(fitted.fusion.poses) > 1 and used.sum() < _FEW:
         findings.append((DOUBTFUL, "with so few patches and no positions, a pose may be a place"))
     findings += [(DOUBTFUL, doubt) for doubt in fitted.fusion.doubts]
     for patches, reason in (
         (fitted.left_out, "left out, with no place that fits the others"),
-        (misfits(fitted.errors), "a far worse fit than the others"),
+        (verdict.misfits(fitted.errors), "a far worse fit than the others"),
         (fitted.empty, _FROZEN if fitted.sweep else _EMPTY),
         (alone & (count > 1), "no overlap with any other, so the pose is a guess"),
     ):
@@ -90,9 +93,9 @@ def described(
         "affine": placement.affine.tolist(),
         "notes": [*notes, *_registered(placement.registration)],
         "quality": {
-            "verdict": min((verdict for verdict, _ in findings), key=VERDICTS.index, default=GOOD),
+            "verdict": min((one for one, _ in findings), key=VERDICTS.index, default=GOOD),
             "reasons": [reason for _, reason in findings],
-            **figures,
+            **verdict.figures_of(fitted.errors, fitted.noise),
             "left_out_patches": np.flatnonzero(fitted.left_out).tolist(),
             "empty_patches": np.flatnonzero(fitted.empty).tolist(),
             "isolated_patches": np.flatnonzero(alone).tolist(),
@@ -112,5 +115,5 @@ def _registered(registration: Registration) -> list[str]:
 
 
 def _some(patches: np.ndarray) -> str:
-    more = f" and {len(patches) - 5} more" if len(patches) > 5 else ""
-    return f"patch{'es' * (len(patches) > 1)} {', '.join(map(str, patches[:5]))}{more}"
+    more = f" and {len(patches) - _NAMED} more" if len(patches) > _NAMED else ""
+    return f"patch{'es' * (len(patches) > 1)} {', '.join(map(str, patches[:_NAMED]))}{more}"

@@ -19,6 +19,7 @@ from distalign.store.scratch import Scratch, packed, unpacked
 
 SLAB_VALUES = 2**24  # of (patch, pixel) or (picture, pixel)
 TASK_VALUES = 2**26  # of whole grids, in one reading task
+_FEWEST_TASKS = 8  # that read a subject, so that a small one still uses several threads
 
 Box = tuple[slice, ...]
 
@@ -83,7 +84,7 @@ class Pieces:
 
 def reading_tasks(patches: Patches) -> list[list[Batch]]:
     """The batches that each task reads."""
-    step = max(1, min(TASK_VALUES // math.prod(patches.shape), -(-patches.count // 8)))
+    step = max(1, min(TASK_VALUES // math.prod(patches.shape), -(-patches.count // _FEWEST_TASKS)))
     return [list(own) for _, own in groupby(patches.batches, lambda b: b.patches.start // step)]
 
 

@@ -17,9 +17,15 @@ from distalign.fusion import methods
 from distalign.fusion.held_out import MOST_TESTED, held_out_errors
 from distalign.fusion.model import Fusion
 from distalign.fusion.registration.groupwise import registration_factor
-from distalign.fusion.sketch import Sketch, coarse_patch, sketch_factor, thinned_patch
+from distalign.fusion.sketch import (
+    RESAMPLING_JITTER,
+    Sketch,
+    coarse_patch,
+    sketch_factor,
+    thinned_patch,
+)
 from distalign.fusion.vacated import WithRim
-from distalign.fusion.variance import grain
+from distalign.fusion.variance import noise_variance
 from distalign.fusion.verdict import misfits
 from distalign.store.scratch import checkpoint
 from distalign.verbs.fuse.placement import Placement
@@ -62,7 +68,7 @@ def read_patches(
         for number, read in (one for batch in batches for one in batch.cropped(given.slabs.shape)):
             sums.extend(read.checksum(number))
             patch = read.dense()
-            glances.append(Glance(patch.mask.shape, grain(patch.values)))
+            glances.append(Glance(patch.mask.shape, noise_variance(patch.values)))
             yield number, patch
 
     return *_kept(work, given, patches(), f"patches-{batches[0].patches.start}"), sums, glances
@@ -125,8 +131,8 @@ def fit(
     shape, registration = placement.slabs.shape, placement.registration
     coarse, thinned = _joined(p.coarse for p in parts), _joined(p.thinned for p in parts)
     factor, step = _reductions(work, shape)
-    resampled = work.interpolated or bool(registration.moved.any())
-    sketch = Sketch.of(coarse, work.count, shape, factor, resampled)
+    jitter = RESAMPLING_JITTER if work.interpolated or registration.moved.any() else 0.0
+    sketch = Sketch.of(coarse, work.count, shape, factor, jitter)
     left_out = registration.unplaced.copy()
     samples = Sketch.of(thinned, work.count, shape, step)
     fusion = _fusion(work, sketch, sums)
