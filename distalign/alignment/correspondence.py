@@ -22,6 +22,8 @@ _PROBES = 64  # landmarks that each turn is tried on, at least
 # The cost, beyond the best, that rules out a quite different match; a random one costs 2.
 # A view can skew a symmetric manifold enough to give the wrong side a smaller lead.
 _CLEAR_LEAD = 1.0
+_DESCRIPTOR_WEIGHT = 0.02  # beside distance in the chart, once the turn is chosen
+_MISFIT_RATIO, _MISFIT_MARGIN = 1.5, 0.2  # a turn whose charts fit worse than this is not tried
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def descriptor_links(
     apart = descriptors.signature_distance(*_signatures(first, second, descriptor))
     apart /= apart.mean() + 1e-30
     turn, ambiguous = _best_turn(first.chart, second.chart, apart)
-    cost = cdist(first.chart @ turn, second.chart, "sqeuclidean") + 0.02 * apart
+    cost = cdist(first.chart @ turn, second.chart, "sqeuclidean") + _DESCRIPTOR_WEIGHT * apart
     # Repeating some of the fewer landmarks keeps them from crowding into a part of the others.
     most = max(cost.shape)
     rows, cols = (np.arange(most) * count // most for count in cost.shape)
@@ -84,7 +86,7 @@ def _best_turn(first: np.ndarray, second: np.ndarray, apart: np.ndarray) -> tupl
     back, rows = KDTree(first).query(second[theirs] @ turns.swapaxes(1, 2))
     misfit = there.mean(axis=1) + back.mean(axis=1)
     cost = apart[ours, cols].mean(axis=1) + apart[rows, theirs].mean(axis=1)
-    cost[misfit > 1.5 * misfit.min() + 0.2] = np.inf
+    cost[misfit > _MISFIT_RATIO * misfit.min() + _MISFIT_MARGIN] = np.inf
     best = cost.argmin()
     different = ((first @ (turns - turns[best])) ** 2).sum(axis=2).mean(axis=1) > 1
     return turns[best], bool((cost[different] < cost[best] + _CLEAR_LEAD).any())

@@ -11,6 +11,11 @@ from distalign.alignment.correspondence import DescriptorLinks
 from distalign.manifold.embedding import separation
 from distalign.manifold.matching import Links
 
+# Empirical, from development on phantoms and COIL-20.
+_MOST_SEPARATION = 0.5  # of the variance, that may lie between the datasets
+_LEAST_SPAN = 0.2  # standard deviations, that the middle nine tenths of the samples must span
+_DIFFERENT_TURN = 1.4  # the norm of the difference of two turns; a mirror gives 2
+
 SYMMETRIC = (
     "its match may be mirrored or rotated: its shape is too symmetric, or too unlike the others, "
     "for descriptors to tell which way round it goes; give a few pairs"
@@ -35,8 +40,8 @@ def doubts_of(embeddings: Sequence[np.ndarray], links: Sequence[Links]) -> list[
     # Later components may tell datasets apart without harm to the states in the first two.
     leading = [own[:, :2] for own in embeddings]
     first = np.concatenate(leading)[:, 0]
-    common = [COLLAPSED] if separation(leading) > 0.5 else []
-    if np.ptp(np.quantile(first, [0.05, 0.95])) < 0.2 * first.std():
+    common = [COLLAPSED] if separation(leading) > _MOST_SEPARATION else []
+    if np.ptp(np.quantile(first, [0.05, 0.95])) < _LEAST_SPAN * first.std():
         common.append(CLUMPED)
     every = _ends(found)
     unsure = _ends([link for link in found if link.ambiguous])
@@ -69,5 +74,5 @@ def _contradicted(links: Sequence[DescriptorLinks]) -> list[DescriptorLinks]:
         link
         for link in links
         if link.first in turns
-        and np.linalg.norm(turns[link.first] @ link.turn - turns[link.second]) > 1.4
+        and np.linalg.norm(turns[link.first] @ link.turn - turns[link.second]) > _DIFFERENT_TURN
     ]

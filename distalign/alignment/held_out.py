@@ -59,10 +59,10 @@ def feature_sets(scores: np.ndarray) -> Iterator[np.ndarray]:
     """(sample, feature) values for a linear kernel, and then Gaussian ones (Nystrom's method)."""
     scores = scores - scores.mean(axis=0, dtype=float)
     yield scores
-    candidates = scores[:: 1 + len(scores) // _MOST_CANDIDATES]
-    chosen = farthest_point_sample(candidates, _LANDMARKS)
+    candidates = slice(None, None, 1 + len(scores) // _MOST_CANDIDATES)
+    chosen = farthest_point_sample(scores[candidates], _LANDMARKS)
     scores = scores / (np.sqrt(2 * scores.var(axis=0).sum()) or 1)
-    landmarks = scores[:: 1 + len(scores) // _MOST_CANDIDATES][chosen]
+    landmarks = scores[candidates][chosen]
     apart, between = (cdist(own, landmarks, "sqeuclidean") for own in (scores, landmarks))
     for sharpness in _SHARPNESSES:
         values, vectors = np.linalg.eigh(np.exp(-sharpness * between))

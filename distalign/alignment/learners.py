@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -17,6 +18,8 @@ _WIDTHS = (0.5, 0.8, 1.3, 2.0, 3.2, 5.0, 8.0)
 _TREE_DIMENSIONS = 8
 _SMALLEST_PICTURE = 128
 _TRIAL_SAMPLES = 500
+_MOST_TEACHERS, _MOST_PICTURE_TEACHERS = 1000, 2000  # a kernel's cost is the cube of their number
+_SHARPNESSES = (1, 6)  # of the Gaussian kernels, in inverse mean squared distances
 
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -43,7 +46,7 @@ class Known:
 
     def __init__(self, samples: np.ndarray, rows: np.ndarray) -> None:
         self._samples, self._rows = samples, rows
-        most = 1000 if samples[0].size < _SMALLEST_PICTURE else 2000
+        most = _MOST_TEACHERS if samples[0].size < _SMALLEST_PICTURE else _MOST_PICTURE_TEACHERS
         self.teachers = np.sort(np.random.default_rng(0).permutation(len(rows))[:most])
         self._taught = rows[self.teachers]
         self._mean = np.zeros(samples.shape[1:])
@@ -75,8 +78,8 @@ class Known:
     def learners(self, target: np.ndarray) -> Iterator[Learner]:
         """A linear kernel, two Gaussian ones, and one on pictures smoothed to suit the target."""
         yield self._on_distances(np.negative, linear=True)  # once centred, a Gram matrix
-        yield self._on_distances(lambda squared: np.exp(-squared), linear=False)
-        yield self._on_distances(lambda squared: np.exp(-6 * squared), linear=False)
+        for sharpness in _SHARPNESSES:
+            yield self._on_distances(partial(_gaussian, sharpness), linear=False)
         if self._mean.size >= _SMALLEST_PICTURE:
             yield self._on_pictures(target)
 
@@ -129,6 +132,10 @@ class Known:
             total += np.einsum("ij,ij->i", a, a)[:, None]
             total += np.einsum("ij,ij->i", b, b)
         return np.maximum(total, 0, out=total)
+
+
+def _gaussian(sharpness: float, squared: np.ndarray) -> np.ndarray:
+    return np.exp(-sharpness * squared)
 
 
 def _parts(rows: np.ndarray, values_each: int) -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Correspondences between datasets: given, or found by descriptors."""
+"""Correspondences between datasets: which are linked, and the pairs that are given."""
 
 from __future__ import annotations
 
@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from distalign.alignment.correspondence import descriptor_links
-from distalign.alignment.settings import AlignmentSettings
-from distalign.alignment.shape import Shape
 from distalign.errors import UsageError
 from distalign.manifold.matching import Links
 
@@ -58,13 +55,6 @@ def to_match(datasets: int) -> list[tuple[int, int]]:
     rings = [random.permutation(datasets).tolist() for _ in range(PARTNERS // 2)]
     steps = ((ring[k - 1], ring[k]) for ring in rings for k in range(datasets))
     return sorted({(min(step), max(step)) for step in steps})
-
-
-def matched(n: int, m: int, first: Shape, second: Shape, settings: AlignmentSettings) -> Links:
-    """Links between datasets n and m, by the descriptor `settings.pairs`."""
-    if not (first.outline and second.outline):
-        raise UsageError("without pairs, choose a descriptor: adaptive, wks, hks or rw")
-    return descriptor_links(n, m, first.outline, second.outline, settings.pairs or "adaptive")
 
 
 def _datasets(key: Any, count: int) -> tuple[int, int]:

@@ -20,6 +20,7 @@ _MOST_DENSE = 300  # nodes
 _SPARE = 1  # a further vector, so that a tie for the last place does not slow the others
 _ROUNDS, _STEPS = 80, 6  # of LOBPCG, between which convergence is judged
 _TOLERANCE = 1e-6  # of an eigenvalue, relative
+_LAST_TOLERANCE = 1e-2  # after the last round: it is then slow only because modes nearly tie
 
 
 def multigrid_eigenmap(adjacency: sparse.csr_array, components: int) -> np.ndarray:
@@ -56,7 +57,7 @@ def _by_lobpcg(laplacian: sparse.csr_array, degree: np.ndarray, components: int)
         excess = np.einsum("ij,ij->j", residual, inverse @ residual)
         if (excess < _TOLERANCE * energies + 1e-15).all():
             return wanted
-    if (excess < 1e-2 * energies).all():  # slow only because modes nearly tie
+    if (excess < _LAST_TOLERANCE * energies).all():
         return wanted
     raise DataError("the joint embedding does not converge; raise neighbors, or leave mu unset")
 

@@ -14,6 +14,8 @@ from distalign.manifold import descriptors, graphs
 LANDMARKS = 192
 _WIDTH = 0.35  # of the descriptor graph's kernel, in median distances
 _WALK_STEPS = 3
+_RANK_WIDTHS = 20  # widths of the chart's kernel in all the ranks
+_ONE_SIDED = 1e-2  # the weight of an edge to a neighbour that does not have this one for its own
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,9 @@ def _median_cut(scores: np.ndarray, members: np.ndarray, count: int) -> list[int
 def _chart(squared: np.ndarray) -> np.ndarray:
     """An eigenmap of the ranks of distances, which a change of view disturbs least."""
     ranks = squared.argsort(axis=1).argsort(axis=1).astype(float)
-    weights = graphs.adjacency(np.maximum(ranks, ranks.T) ** 2, max(2, len(ranks) / 20))
-    weights += 1e-2 * graphs.adjacency(ranks**2, max(2, len(ranks) / 20)) + 1e-6
+    width = max(2, len(ranks) / _RANK_WIDTHS)
+    weights = graphs.adjacency(np.maximum(ranks, ranks.T) ** 2, width)
+    weights += _ONE_SIDED * graphs.adjacency(ranks**2, width) + 1e-6
     energies, vectors = linalg.eigh(
         graphs.laplacian(weights), np.diag(weights.sum(axis=1)), subset_by_index=(1, 2)
     )

@@ -15,8 +15,9 @@ FEWEST_TEACHERS = 30  # with fewer, held-out errors are too uncertain to choose 
 _CLEAN = 0.01  # an error of neighbours below which the graph needs no help
 _NOISY = 0.25  # a `Known.noise` above which neighbours are largely chance
 _CLEARLY = 0.85  # the share of an error that another method must get below to take over
-_STRETCH, _REACH = 10, 4
-_KNOTS, _LEVELS = 7, 200
+_STRETCH, _REACH = 10, 4  # samples that are held out together, and that a filter reaches each way
+_KNOTS, _END_KNOT = 7, 0.04  # of the straightening curve: even ones, and one more near each end
+_LEVELS = 200  # quantiles that stand for the prior
 
 
 class Refined(NamedTuple):
@@ -101,7 +102,7 @@ def _straightened(coordinate: np.ndarray, ridge: Ridge) -> np.ndarray:
     """
     along = rankdata(coordinate) / len(coordinate) + coordinate / np.ptp(coordinate)
     along = (along - along.min()) / np.ptp(along)
-    knots = np.r_[0, 0.04, np.linspace(0, 1, _KNOTS)[1:-1], 0.96, 1]
+    knots = np.r_[0, _END_KNOT, np.linspace(0, 1, _KNOTS)[1:-1], 1 - _END_KNOT, 1]
     ramps = np.clip(along[:, None], knots[:-1], knots[1:])
     ramps -= ramps.mean(axis=0)
     straight = coordinate

@@ -7,7 +7,7 @@ import numpy as np
 _FEW_CYCLES = 4  # in the whole series; the shortest useful scan has twice as many breaths
 # Shares of the variance; empirical, from COIL-20 and drifting phantoms.
 _SLOW_SHARE, MOST = 0.8, 0.5
-_FORESEEABLE = 0.4  # from the two values before; white noise has none
+_PREDICTABLE = 0.4  # from the two values before; white noise has none
 
 
 def detrended(
@@ -40,5 +40,5 @@ def is_rhythm(rest: np.ndarray) -> bool:
     """Whether what `detrended` leaves of a state is neither noise nor the edge of the slow part."""
     before = np.c_[rest[:-2], rest[1:-1]]
     misses = rest[2:] - before @ np.linalg.lstsq(before, rest[2:])[0]
-    foreseeable = bool(misses.var() < (1 - _FORESEEABLE) * rest.var())
-    return foreseeable and not drifts(rest, 2 * _FEW_CYCLES)
+    predictable = bool(misses.var() < (1 - _PREDICTABLE) * rest.var())
+    return predictable and not drifts(rest, 2 * _FEW_CYCLES)

@@ -16,40 +16,47 @@ from distalign.manifold.sampling import evenly_spaced
 
 LANDMARKS = 96
 LEVELS = np.linspace(0, 1, 11)
+_RANGE = (0.05, 0.95)  # quantiles of the amplitude, which are taken for the ends of a breath
+_DIRECTION_WEIGHT = 0.1  # in the descriptor, beside the level
+_SIGMA = 0.5  # of the similarity of two descriptors
+_SLOPE_BEYOND = 0.1  # of the mean slope, for amplitudes outside those of the landmarks
 
 
 @dataclass(frozen=True)
 class Breaths:
-    """One volunteer's landmark frames, in order of depth."""
+    """One volunteer's landmark frames, in order of amplitude."""
 
     state: np.ndarray  # (landmark, component)
-    depth: np.ndarray  # (landmark,), mm
-    descriptor: np.ndarray  # (landmark, 2), free of the volunteer's anatomy and depth of breath
+    amplitude: np.ndarray  # (landmark,), mm
+    descriptor: np.ndarray  # (landmark, 2), free of the volunteer's anatomy and range of breathing
 
 
-def breaths_of(state: np.ndarray, depth: np.ndarray, direction: np.ndarray) -> Breaths:
-    """Landmarks among (frame, ...) values, at even quantiles of depth.
+def breaths_of(state: np.ndarray, amplitude: np.ndarray, direction: np.ndarray) -> Breaths:
+    """Landmarks among (frame, ...) values, at even quantiles of amplitude.
 
     Graph descriptors cannot tell inhale from exhale, so this one is signed: how far through the
     volunteer's own range a frame is, and which way it is going.
     """
-    count = min(LANDMARKS, len(depth))
+    count = min(LANDMARKS, len(amplitude))
     share = (np.arange(count) + 0.5) / count
-    chosen = np.argsort(depth, kind="stable")[evenly_spaced(len(depth), count, midpoints=True)]
-    low, high = np.quantile(depth, [0.05, 0.95])
-    level = (depth[chosen] - low) / (high - low + 1e-9)
+    order = np.argsort(amplitude, kind="stable")
+    chosen = order[evenly_spaced(len(order), count, midpoints=True)]
+    low, high = np.quantile(amplitude, _RANGE)
+    level = (amplitude[chosen] - low) / (high - low + 1e-9)
     going = direction[chosen] * np.sin(np.pi * np.clip(level, 0, 1))
-    return Breaths(state[chosen], depth[chosen], np.c_[(level + share) / 2, 0.1 * going])
+    return Breaths(
+        state[chosen], amplitude[chosen], np.c_[(level + share) / 2, _DIRECTION_WEIGHT * going]
+    )
 
 
 def matched(n: int, m: int, first: Breaths, second: Breaths) -> Links:
     """One-to-one links between two volunteers' landmarks."""
-    return best_matching(n, m, similarity(cdist(first.descriptor, second.descriptor), 0.5))
+    return best_matching(n, m, similarity(cdist(first.descriptor, second.descriptor), _SIGMA))
 
 
 def matched_levels(links: Sequence[Links], breaths: Sequence[Breaths]) -> list[np.ndarray]:
     """For each volunteer's landmarks, how far through their own breath their partners are."""
-    sums, counts = ([np.zeros(len(own.depth)) for own in breaths] for _ in range(2))
+    sums, counts = ([np.zeros(len(own.amplitude)) for own in breaths] for _ in range(2))
     for link in links:
         ends = ((link.first, link.rows), (link.second, link.cols))
         for (n, rows), (m, cols) in (ends, ends[::-1]):
@@ -61,27 +68,29 @@ def matched_levels(links: Sequence[Links], breaths: Sequence[Breaths]) -> list[n
     ]
 
 
-def depth_first(embeddings: Sequence[np.ndarray], breaths: Sequence[Breaths]) -> list[np.ndarray]:
-    """The embeddings, all turned alike so that the first component rises with depth."""
+def amplitude_first(
+    embeddings: Sequence[np.ndarray], breaths: Sequence[Breaths]
+) -> list[np.ndarray]:
+    """The embeddings, all turned alike so that the first component rises with amplitude."""
     joint, level = np.concatenate(embeddings), np.concatenate([b.descriptor[:, 0] for b in breaths])
     turn = turn_towards(joint, level)
     return [own @ turn for own in embeddings]
 
 
 def coordinates(
-    breaths: Breaths, embedding: np.ndarray, state: np.ndarray, depth: np.ndarray
+    breaths: Breaths, embedding: np.ndarray, state: np.ndarray, amplitude: np.ndarray
 ) -> np.ndarray:
-    """(..., component) common coordinates of any frames or volumes; NaN where depth is.
+    """(..., component) common coordinates of any frames or volumes; NaN where amplitude is.
 
-    The first never falls as depth rises: an eigenmap is flat at its ends, where most frames are,
-    and there its wobble would outweigh the order.
+    The first never falls as amplitude rises: an eigenmap is flat at its ends, where most frames
+    are, and there its wobble would outweigh the order.
     """
-    known = np.isfinite(depth) & np.isfinite(state).all(axis=-1)
-    result = np.full((*depth.shape, embedding.shape[1]), np.nan, np.float32)
+    known = np.isfinite(amplitude) & np.isfinite(state).all(axis=-1)
+    result = np.full((*amplitude.shape, embedding.shape[1]), np.nan, np.float32)
     nearest = KDTree(breaths.state).query(state[known], [1, 2, 3])[1]
     result[known] = embedding[nearest].mean(axis=1)
     first = np.sort(embedding[:, 0])
-    beyond = depth - np.clip(depth, breaths.depth[0], breaths.depth[-1])
-    slope = np.ptp(first) / (np.ptp(breaths.depth) + 1e-9)
-    result[known, 0] = (np.interp(depth, breaths.depth, first) + 0.1 * slope * beyond)[known]
+    beyond = amplitude - np.clip(amplitude, breaths.amplitude[0], breaths.amplitude[-1])
+    slope = _SLOPE_BEYOND * np.ptp(first) / (np.ptp(breaths.amplitude) + 1e-9)
+    result[known, 0] = (np.interp(amplitude, breaths.amplitude, first) + slope * beyond)[known]
     return result

@@ -4,6 +4,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from distalign.alignment import doubts, links, neighbors
+from distalign.alignment.correspondence import descriptor_links
 from distalign.alignment.joint import joint_embedding
 from distalign.alignment.multigrid import multigrid_eigenmap
 from distalign.alignment.shape import shape_of
@@ -29,8 +30,7 @@ def align(datasets, given=None, **options):
     elif settings.pairs == "paired":
         found = links.same_index(sizes)
     else:
-        wanted = links.to_match(len(sizes))
-        found = [links.matched(n, m, shapes[n], shapes[m], settings) for n, m in wanted]
+        found = [descriptor_links(0, 1, shapes[0].outline, shapes[1].outline, settings.pairs)]
     return joint_embedding(shapes, found, settings)
 
 
@@ -51,8 +51,11 @@ def test_weighting_the_clean_object_recovers_the_noisy_ones(public_data, clean):
     noisy = np.arange(3) != clean
     images[noisy] += np.random.default_rng(clean).standard_normal(images[noisy].shape)
     tried = [np.where(noisy, 1.0, c).tolist() for c in (1, 10)] + [None]
+    shapes = [shape_of(own, AlignSettings(neighbors=4)) for own in images]
+    pairs = links.same_index([72] * 3)
     plain, weighted, estimated = (
-        right_neighbors(align(images, pairs="paired", neighbors=4, weights=c), clean) for c in tried
+        right_neighbors(joint_embedding(shapes, pairs, AlignSettings(weights=c)), clean)
+        for c in tried
     )
     assert min(weighted, estimated) >= 0.9
     assert plain < weighted

@@ -30,7 +30,7 @@ from distalign.verbs.align.panel import PANEL
 from distalign.verbs.align.schema import ALIGNED
 from distalign.verbs.align.settings import AlignSettings
 from distalign.verbs.align.table import leave_coordinates
-from distalign.verbs.align.tasks import Variables, align_all, settled
+from distalign.verbs.align.tasks import Variables, align_all, checked_settings
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def run(
 
         pairs = read_pairs(Path(settings.pair_file), len(datasets.loaders))
     pairing = Pairing.of(datasets, pairs, settings.times)
-    settled(settings, datasets, pairing)
+    checked_settings(settings, datasets, pairing)
     files, read_with = _Files.of(datasets.places, pairing), {"pair_file": True} if pairs else {}
     places = digest(datasets.places)
     keys = {name: trait_of_member(places, digest(name)) for name in datasets.loaders}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from distalign.alignment import links, volunteers
 from distalign.alignment.agreement import Agreement, given_agreement
+from distalign.alignment.correspondence import descriptor_links
 from distalign.alignment.drift import FOLLOWS_DRIFT, has_a_rhythm
 from distalign.alignment.found import cohort_agreement, found_agreement
 from distalign.alignment.inhaling import UNKNOWN, rising_on_inhaling
@@ -49,7 +50,7 @@ def solution_graph(
             sides = {n: described[n].side for link in some for n in (link.first, link.second)}
             batches.append(graph.add(_test, tuple(some), sides))
     else:
-        wanted = sorted(links.to_match(len(described)))
+        wanted = links.to_match(len(described))
         for start in range(0, len(wanted), _LINKS_IN_A_TASK):
             part = wanted[start : start + _LINKS_IN_A_TASK]
             ends = {n: described[n] for pair in part for n in pair}
@@ -72,7 +73,10 @@ def _match(
         if settings.pairs == "breathing" and first.volunteer and second.volunteer:
             link = volunteers.matched(n, m, first.volunteer.breaths, second.volunteer.breaths)
         else:
-            link = links.matched(n, m, first.shape, second.shape, settings)
+            assert first.shape.outline
+            assert second.shape.outline
+            assert settings.pairs
+            link = descriptor_links(n, m, first.shape.outline, second.shape.outline, settings.pairs)
         found.append(
             (link, None if first.volunteer else found_agreement(link, first.side, second.side))
         )
@@ -118,7 +122,7 @@ def _solve_volunteers(
     every = [link for batch in batches for link, _ in batch]
     breaths = [one.volunteer.breaths for one in described if one.volunteer]
     joint = joint_embedding([one.shape for one in described], every, settings)
-    joint = replace(joint, embeddings=volunteers.depth_first(joint.embeddings, breaths))
+    joint = replace(joint, embeddings=volunteers.amplitude_first(joint.embeddings, breaths))
     tests = [
         cohort_agreement(n, breaths[n].state, levels)
         for n, levels in enumerate(volunteers.matched_levels(every, breaths))

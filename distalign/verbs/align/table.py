@@ -23,7 +23,7 @@ def leave_coordinates(store: Location, names: Collection[str], listener: Listene
     for name in names:
         result = open_group(store / name)
         embedding, paired = result["embedding"].values, result["paired"].values
-        extra = {title: result[name].values for name, title in _EXTRA.items() if name in result}
+        extra = {title: result[key].values for key, title in _EXTRA.items() if key in result}
         if not text.tell():
             more = (f"component_{k + 1}" for k in range(1, embedding.shape[1]))
             table.writerow([*_HEADER.split(","), *more, *extra])

@@ -55,7 +55,7 @@ def align_all(
 ) -> dict[str, Outcome]:
     """Each dataset's outcome. Its `keeper` gets its variables and attributes, in a task."""
     names = list(datasets.loaders)
-    settings = settled(settings, datasets, pairing)
+    settings = checked_settings(settings, datasets, pairing)
 
     def reading(name: str) -> Graph:
         load = datasets.loaders[name]
@@ -122,7 +122,9 @@ def align_all(
     return run_all({name: partial(job, name) for name in names}, Quiet())
 
 
-def settled(settings: AlignSettings, datasets: Datasets, pairing: Pairing) -> AlignSettings:
+def checked_settings(
+    settings: AlignSettings, datasets: Datasets, pairing: Pairing
+) -> AlignSettings:
     """The settings with their default descriptor, if they suit these datasets."""
     count, pairs = len(datasets.loaders), pairing.pairs
     if settings.weights is not None and len(settings.weights) != count:

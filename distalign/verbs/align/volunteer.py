@@ -48,12 +48,12 @@ def volunteer_variables(
     result = load()
     with reading():
         names = ("state", "amplitude", "source", "volume_amplitude")
-        state, amplitude, source, depth = (result[name].values for name in names)
+        state, amplitude, source, volume_amplitude = (result[name].values for name in names)
     # A volume's state is that of the reference slice, or of the first that saw it.
     reference = result.attrs["reference_slice"]
     shows = np.where(source[:, reference] >= 0, reference, (source >= 0).argmax(axis=1))
     own = state[shows, source[np.arange(len(source)), shows]]
-    volumes = coordinates(volunteer.breaths, embedding, own, depth)
+    volumes = coordinates(volunteer.breaths, embedding, own, volume_amplitude)
     gates = {} if edges is None else {"gate": gates_of(volumes[:, 0], edges)}
     return {
         **gates,
