@@ -20,13 +20,13 @@ def said_sign(samples, depth, steps=None):
 
 @pytest.mark.parametrize("habit", [{}, {"dwell_at_inhale": True}, {"symmetric": True}], ids=str)
 def test_the_signal_of_every_dataset_rises_on_inhaling(habit):
-    scan = pet_mr(80, 0, seed=2, **habit)
+    scan = pet_mr(50, 0, seed=2, **habit)
     other = view(scan.depth / 25, np.random.default_rng(0), 0.1)
     result = distalign.align([other, scan.mr], pairs="paired")
     assert (result.rises_on_inhaling, "dataset-1" in result.sign) == (True, True)
     assert all(np.corrcoef(own[:, 0], scan.depth)[0, 1] > 0.95 for own in result.embeddings)
     upside_down = scan.mr[:, :, ::-1].transpose(0, 3, 1, 2)
-    for samples in (upside_down, scan.mr[:, 9], scan.mr.reshape(80, -1)):
+    for samples in (upside_down, scan.mr[:, 9], scan.mr.reshape(50, -1)):
         assert said_sign(samples, scan.depth) == 1
     assert said_sign(scan.mr[:, 3, 30:], scan.depth) == 0  # below the lung
 

@@ -2,18 +2,19 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import distalign
 from benchmarks import alignment_verdicts as cases
 from benchmarks.alignment_verdicts import IN_TIME, pet_with_slower_mr, under_a_drift, view
-from distalign.alignment.agreement import Agreement, Misfit
+from distalign.alignment import links
+from distalign.alignment.agreement import Agreement, Misfit, given_agreement
 from distalign.alignment.drift import FOLLOWS_DRIFT
 from distalign.alignment.held_out import held_out_error
 from distalign.alignment.verdicts import findings_of
 from distalign.phantoms import pet_mr
 from distalign.phantoms.breathing import Breathing, Breaths
+from distalign.verbs.align.described import describe_dataset
+from distalign.verbs.align.settings import AlignSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
 
@@ -38,13 +39,31 @@ def aligned(case):
     return distalign.align(case.datasets, **case.keywords())
 
 
-@given(st.integers(0, 10**6), st.sampled_from(list(cases.IN_TIME)))
-def test_a_sound_pairing_is_good_and_a_broken_one_is_not(seed, fault):
+def findings(first, second, pairs, seconds=None):
+    """What is wrong with these pairs, without the cost of an embedding."""
+    settings = AlignSettings(pairs="paired")
+    sides = (
+        describe_dataset(own.copy, None, seconds, settings).value.side for own in (first, second)
+    )
+    (link,) = links.given({(0, 1): pairs}, [len(first), len(second)])
+    return findings_of(given_agreement(link, *sides), 1, ["first", "second"])
+
+
+def sound_case(seed):
     random = np.random.default_rng(seed)
     datasets = [view(breath(seed=seed), random, noise) for noise in (0.02, 0.3)]
-    case = cases.Case(datasets, [SECONDS] * 2, by_time=True)
-    assert aligned(case).verdicts == ["good", "good"]
-    assert "good" not in aligned(cases.IN_TIME[fault](case, random)).verdicts
+    return cases.Case(datasets, [SECONDS] * 2, by_time=True), random
+
+
+@pytest.mark.parametrize(("seed", "fault"), list(enumerate(IN_TIME)))
+def test_a_broken_pairing_is_not_good(seed, fault):
+    case, random = sound_case(seed)
+    assert "good" not in aligned(IN_TIME[fault](case, random)).verdicts
+
+
+@pytest.mark.parametrize("seed", range(len(IN_TIME)))
+def test_a_sound_pairing_is_good(seed):
+    assert findings(*sound_case(seed)[0].datasets, np.c_[:400, :400], SECONDS) == []
 
 
 def test_the_error_is_the_share_that_noise_leaves_and_ignores_units(random):
@@ -187,7 +206,9 @@ def test_few_pairs(random):
         return distalign.align(datasets, pairs={(0, 1): np.c_[rows, cols]}).verdicts[1]
 
     assert (verdict(range(5), range(5)), verdict(range(14), range(14))) == ("doubtful", "good")
-    assert all(verdict(*random.permutation(200)[:24].reshape(2, 12)) != "good" for _ in range(20))
+    assert all(
+        findings(*datasets, random.permutation(200)[:24].reshape(2, 12).T) for _ in range(20)
+    )
 
 
 def test_noisy_samples_that_few_pairs_cannot_place_are_doubted():

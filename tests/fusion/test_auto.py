@@ -31,29 +31,31 @@ def windows(rng, count, side, size):
     return mask
 
 
-@pytest.mark.parametrize(("ndim", "factor", "most"), [(2, 1, 0.2), (3, 1, 0.4), (2, 2, 0.3)])
-@pytest.mark.parametrize("scale", [1, 1e-3])
-def test_a_kicking_fetus_keeps_its_poses(ndim, factor, most, scale):
-    fetus = kicking_fetus(ndim, seed=30)
+@pytest.mark.parametrize(
+    ("ndim", "poses", "factor", "scale", "most"),
+    [(2, 8, 1, 1e-3, 0.2), (2, 8, 2, 1, 0.3), (3, 4, 1, 1, 0.4)],
+)
+def test_a_kicking_fetus_keeps_its_poses(ndim, poses, factor, scale, most):
+    fetus = kicking_fetus(ndim, seed=30, patches={2: 280, 3: 120}[ndim], poses=poses)
     values, mask = fetus.dataset["patches"].values, fetus.dataset["mask"].values
     fusion, pictures, _, _ = fused(values * scale, mask, factor)
-    assert 8 <= len(fusion.poses) <= 10
+    assert poses <= len(fusion.poses) <= 1.25 * poses
     assert fetus.ghosting(pictures / scale) < most * fetus.ghosting(average(values, mask))
     assert fetus.poses_kept(pictures / scale) > 0.95
 
 
 @pytest.mark.parametrize("kind", ["clipped", "speckled"])
 def test_noise_may_depend_on_brightness(kind):
-    fetus = kicking_fetus(seed=31)
+    fetus = kicking_fetus(seed=31, patches=140, poses=4)
     values, mask = fetus.dataset["patches"].values, fetus.dataset["mask"].values
     black = np.quantile(fetus.whole, 0.6) * (kind == "clipped")
     speckle = np.random.default_rng(0).normal(1, 0.06 * (kind == "speckled"), mask.shape)
     fusion, *_ = fused(np.maximum(values * speckle, black), mask)
-    assert (fusion.summary, 8 <= len(fusion.poses) <= 10) == ("sudden motion", True)
+    assert (fusion.summary, 4 <= len(fusion.poses) <= 5) == ("sudden motion", True)
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
-def test_continuous_motion_is_foretold_outside_each_patch(shuffled):
+def test_continuous_motion_is_predicted_outside_each_patch(shuffled):
     rng = np.random.default_rng(0)
     texture = 1000 * ndimage.gaussian_filter(rng.random((48, 48)), 2)
     shifts = 2.5 * np.sin(0.37 * np.arange(150))

@@ -102,16 +102,15 @@ def test_patches_that_agree_give_their_union(method, spans):
     np.testing.assert_allclose(pictures.disagreement, 0, atol=1e-3)
 
 
-@pytest.mark.parametrize("method", ["mds", "lem"])
 @pytest.mark.parametrize(("ndim", "size"), [(2, 64), (3, 24)])
-def test_manifolds_ghost_less_than_the_average(method, ndim, size):
+def test_manifolds_ghost_less_than_the_average(ndim, size):
     fetus = kicking_fetus(ndim, size=size, patches=160)
     values, mask = fetus.dataset["patches"].values, fetus.dataset["mask"].values
-    own, average = (
+    average, *manifolds = (
         fetus.ghosting(fused(values, mask, name)[1].fused.reshape(values.shape))
-        for name in (method, "average")
+        for name in CLASSICAL
     )
-    assert own < 0.9 * average
+    assert max(manifolds) < 0.9 * average
 
 
 def test_without_torch_the_vae_says_what_to_install(monkeypatch):

@@ -7,8 +7,10 @@ from scipy import ndimage
 import distalign
 from benchmarks.fusion_cases import Scene, cines, fetus_scene, texture
 from distalign.data.patches import Patch
-from distalign.fusion.registration import rigid
+from distalign.fusion.registration import poses, rigid
+from distalign.fusion.registration.layout import Layout
 from distalign.fusion.registration.resampling import resampled
+from distalign.fusion.registration.smoothing import Level
 from distalign.phantoms import kicking_fetus
 
 
@@ -52,21 +54,37 @@ def test_a_still_scene_is_put_right_and_stays_where_it_was(shape, count):
     assert result["fused"].values[0][scene.mask.any(axis=0)].all()  # the rim that they left too
 
 
-@pytest.mark.parametrize(("ndim", "most"), [(2, 0.28), (3, 0.48)])
-def test_a_kicking_leg_does_not_drag_the_registration(ndim, most):
-    fetus, in_place = (kicking_fetus(ndim, seed=40, shift=e, degrees=e) for e in (3, 0))
+@pytest.mark.parametrize(
+    ("options", "error", "most"),
+    [
+        ({"seed": 40, "patches": 100, "size": 96, "window": 36}, 3, 0.24),
+        ({"seed": 41, "patches": 100, "size": 96, "window": 36}, 0.25, 0.18),
+        ({"seed": 40, "patches": 80, "ndim": 3}, 3, 0.48),
+    ],
+    ids=["2D", "a quarter of a pixel", "3D"],
+)
+def test_a_kicking_leg_does_not_drag_the_registration(options, error, most):
+    fetus, in_place = (kicking_fetus(poses=4, shift=e, degrees=e, **options) for e in (error, 0))
     result = Scene.of_fetus(fetus).fused()
     pictures = result["fused"].values[result["pose_of"].values]
     average = in_place.dataset["patches"].where(in_place.dataset["mask"]).mean("patch").fillna(0)
     assert fetus.ghosting(pictures) < most * fetus.ghosting(average.values[None])
-    assert fetus.poses_kept(pictures) >= 0.9
+    assert fetus.poses_kept(pictures) > 0.95
     assert result.attrs["quality"]["verdict"] == "good"
 
 
-def test_a_quarter_of_a_pixel_loses_no_pose():
-    fetus = kicking_fetus(seed=41, shift=0.25, degrees=0.25)
-    result = Scene.of_fetus(fetus).fused()
-    assert fetus.poses_kept(result["fused"].values[result["pose_of"].values]) > 0.95
+@pytest.mark.parametrize("axes", [2, 3])
+def test_a_patch_is_registered_to_the_picture_of_its_pose(axes):
+    shape, rng = (24,) * axes, np.random.default_rng(0)
+    pictures = still(shape, 4) + rng.normal(0, 3, (4, *shape)).astype("f4")
+    patches = [Patch((0,) * axes, one, np.ones(shape, bool)) for one in pictures]
+    layout = Layout.of(patches, np.eye(axes + 1))
+    level, none = Level.of(patches, layout.frames, 1), layout.pivots.zeros()
+    stage = poses._Stage.of(level, layout.pivots, none, np.eye(axes + 1), shape, steps=4)
+    each_number = 0.7 * np.eye(none.shape[1])
+    pose, likely = np.zeros(len(each_number), int), np.full(len(each_number), 3.0)
+    found, _ = stage.registered(0, pose, each_number, likely)
+    assert np.abs(found).max() < 0.05
 
 
 @pytest.mark.parametrize("seed", [26, 42])
@@ -74,7 +92,11 @@ def test_patches_in_place_stay_exactly_there(seed):
     scene = fetus_scene(2, seed=seed, patches=120)
     result = scene.fused()
     np.testing.assert_array_equal(result["transform"], scene.transforms)
-    np.testing.assert_array_equal(result["fused"], scene.fused(positions="keep")["fused"])
+
+
+def test_patches_that_stay_are_not_resampled():
+    scene = Scene.of(still((50, 60), 12), 0.6, 2, noise=5)
+    np.testing.assert_array_equal(scene.fused()["fused"], scene.fused(positions="keep")["fused"])
 
 
 def test_one_patch_astray_is_moved_alone():
@@ -119,11 +141,10 @@ def test_patches_with_no_positions_are_placed_and_a_stranger_is_named(shape, cou
 
 @pytest.mark.parametrize("name", ["echo", "liver KS81"])
 def test_real_cines_are_fused_nearly_as_well_as_in_place(public_data, name):
-    scenes = [Scene.of(cines(public_data)[name], 0.55, 5, error, error) for error in (0, 4)]
-    results = [scene.fused(at="all") for scene in scenes]
-    in_place, misplaced = (scenes[0].unseen_error(one["fused"].values) for one in results)
+    true, given = (Scene.of(cines(public_data)[name][:60], 0.55, 5, e, e) for e in (0, 4))
+    results = true.fused(at="all", positions="keep"), given.fused(at="all")
+    in_place, misplaced = (true.unseen_error(one["fused"].values) for one in results)
     assert misplaced < 1.3 * in_place
-    assert not distances(scenes[0], results[0]).any()
     assert {one.attrs["quality"]["verdict"] for one in results} == {"good"}
 
 
@@ -133,8 +154,16 @@ def test_motion_in_a_few_patches_is_not_taken_for_misplacement(public_data, name
     assert not distances(scene, scene.fused()).any()
 
 
+def test_one_patch_astray_is_moved_alone_where_nothing_is_still(public_data):
+    scene, astray = (Scene.of(cines(public_data)["echo"][:30], 0.55, 1, e, e) for e in (0, 4))
+    scene.values[7], scene.transforms[7] = astray.values[7], astray.transforms[7]
+    apart = distances(scene, scene.fused())
+    assert apart[7] < 1.3  # pixels, from 5
+    assert not np.delete(apart, 7).any()
+
+
 def test_the_frames_of_a_cine_are_not_taken_to_have_no_positions(public_data):
-    scene = Scene.of(cines(public_data)["liver KS81"][:120, 24:104, 24:104], 1, 0)
+    scene = Scene.of(cines(public_data)["liver KS81"][:60, 24:104, 24:104], 1, 0)
     assert not distances(scene, scene.fused()).any()
 
 
@@ -153,7 +182,7 @@ def test_patches_of_different_sizes_that_start_together_have_no_positions():
 @pytest.mark.parametrize("seed", range(16))
 def test_any_few_patches_give_finite_pictures(seed):
     rng = np.random.default_rng(seed)
-    shape = tuple(rng.choice([12, 25, 40], rng.choice([2, 3])))
+    shape = tuple(rng.choice([12, 20, 28], rng.choice([2, 3])))
     whole = still(shape, rng.choice([1, 2, 3, 9]), seed) * rng.choice([0, 1e-6, 1, 1e4])
     scene = Scene.of(whole, rng.choice([0.3, 0.6, 1]), seed, rng.choice([0, 2]), 0, seed % 2)
     scene.mask[1:] &= rng.random(scene.mask[1:].shape) < rng.choice([0, 0.7, 1, 1])

@@ -42,7 +42,8 @@ def test_a_stranger_among_placed_patches_leaves_no_trace(stranger):
     result = scene.fused()
     assert result.attrs["quality"]["left_out_patches"] == [5]
     scene.mask[5] = False
-    np.testing.assert_allclose(result["fused"], scene.fused()["fused"], atol=1e-3)
+    without = scene.fused(positions="keep")
+    np.testing.assert_allclose(result["fused"], without["fused"], atol=1e-3)
 
 
 def test_speckle_is_not_blur():
@@ -59,8 +60,14 @@ def test_another_scene_is_not_a_pose():
     assert scene.fused(positions="keep").attrs["quality"]["verdict"] != "good"
 
 
+def test_a_lone_patch_is_not_doubted_for_being_untested():
+    scene = still_scene()
+    quality = Scene(scene.values[:1], scene.mask[:1], None, None).fused().attrs["quality"]
+    assert (quality["verdict"], quality["held_out_error"]) == ("good", None)
+
+
 def test_an_average_that_blurs_motion_is_doubtful():
-    scene = fetus_scene(2, seed=43, patches=120)
+    scene = fetus_scene(2, seed=43, patches=60, size=64, window=32, poses=3)
     ours, plain = (scene.fused(method=one).attrs["quality"] for one in ("auto", "average"))
     assert (ours["verdict"], plain["verdict"]) == ("good", "doubtful")
     assert plain["held_out_error"] > 3 * ours["held_out_error"]

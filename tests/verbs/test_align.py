@@ -163,13 +163,21 @@ def test_the_jobs_page_takes_times(timed, tmp_path):
     assert order.values["times"] == [str(tmp_path / f"{one}-clock.csv") for one in ("mr", "pet")]
 
 
-def test_volunteers_share_one_rising_coordinate(cli, tmp_path):
-    phantoms = {f"v{seed}": volunteer(seed) for seed in range(5)}
+@pytest.fixture(scope="module")
+def cohort(tmp_path_factory):
+    """Three phantoms, and their results beside those of one that shows only noise."""
+    phantoms = {f"v{seed}": volunteer(seed) for seed in range(3)}
     subjects = {name: one.dataset for name, one in phantoms.items()}
-    noise = np.random.default_rng(0).normal(size=subjects["v0"]["image"].shape)
-    subjects["flat"] = subjects["v0"].assign(image=subjects["v0"]["image"].copy(data=noise))
-    stacked = distalign.stack(subjects, tmp_path / "results.zarr")
-    status, _, err = cli("align", tmp_path / "results.zarr", "-o", tmp_path / "aligned.zarr")
+    small = subjects["v0"].isel(slice=slice(4))
+    noise = np.random.default_rng(0).normal(size=small["image"].shape)
+    subjects["flat"] = small.assign(image=small["image"].copy(data=noise))
+    store = tmp_path_factory.mktemp("cohort") / "results.zarr"
+    return phantoms, store, distalign.stack(subjects, store)
+
+
+def test_volunteers_share_one_rising_coordinate(cohort, cli, tmp_path):
+    phantoms, store, stacked = cohort
+    status, _, err = cli("align", store, "-o", tmp_path / "aligned.zarr")
     assert (status, "flat: error: its stacking failed" in err) == (1, True)
     aligned = xr.open_datatree(tmp_path / "aligned.zarr", consolidated=False)
     for name, phantom in phantoms.items():
@@ -185,10 +193,11 @@ def test_volunteers_share_one_rising_coordinate(cli, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def three():
-    stacked = distalign.stack({f"v{seed}": volunteer(seed).dataset for seed in range(3)})
+def three(cohort):
+    phantoms, _, stacked = cohort
     results = {
-        name: xr.Dataset(stacked[name].data_vars, attrs=stacked[name].attrs) for name in stacked
+        name: xr.Dataset(stacked[name].data_vars, attrs=stacked[name].attrs).compute()
+        for name in phantoms
     }
     results["v2"].attrs["quality"] = {"verdict": "doubtful", "reasons": ["it coughed"]}
     return results
