@@ -21,8 +21,15 @@ from distalign.store.integrity import check_not_filled_in
 from distalign.store.reading import InputGroup, loaded, reading
 
 _BLOCK_BYTES = 2**29  # past this, slices that share a chunk are decoded again, not held at once
-_TICKS = {"milliseconds": 1e-3, "ms": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
-_TICKS |= {"minutes": 60, "min": 60, "hours": 3600, "days": 86400}
+_UNITS_OF_TIME = {  # by their length in seconds
+    1e-9: ("ns", "nanosecond"),
+    1e-6: ("us", "µs", "μs", "microsecond"),
+    1e-3: ("ms", "msec", "millisecond"),
+    1.0: ("s", "sec", "second"),
+    60.0: ("min", "minute"),
+    3600.0: ("h", "hr", "hour"),
+    86400.0: ("d", "day"),
+}
 
 
 def read_subject(groups: Mapping[str, InputGroup]) -> Subject:
@@ -138,10 +145,15 @@ def _seconds(stacks: Mapping[str, xr.Dataset]) -> dict[str, np.ndarray]:
     if kinds & {"M", "m"}:
         zero = min(np.nanmin(time.values) for time in times.values())
         return {name: (time.values - zero) / np.timedelta64(1, "s") for name, time in times.items()}
-    for time in times.values():
-        if time.dtype.kind not in "iuf":
-            raise DataError(f"`time` holds {time.dtype}, not seconds")
-    return {
-        name: time.values.astype(float) * _TICKS.get(time.attrs.get("units", "s"), 1)
-        for name, time in times.items()
-    }
+    return {name: _numbers_as_seconds(time) for name, time in times.items()}
+
+
+def _numbers_as_seconds(time: xr.Variable) -> np.ndarray:
+    if time.dtype.kind not in "iuf":
+        raise DataError(f"`time` holds {time.dtype}, not seconds")
+    stated = str(time.attrs.get("units") or "s")
+    unit = stated.lower().partition(" since ")[0].strip()
+    for seconds, names in _UNITS_OF_TIME.items():
+        if unit in names or unit.removesuffix("s") in names:
+            return time.values.astype(float) * seconds
+    raise DataError(f"`time` has the units {stated!r}, which are not known; give it in seconds")

@@ -5,9 +5,15 @@ import pytest
 import xarray as xr
 
 import distalign
-from tests.scans import flip_a_bit
+from distalign.store.cohort import stack_of
+from tests.scans import flip_a_bit, tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
+
+
+@pytest.fixture
+def subject():
+    return tiny()
 
 
 def test_plain_xarray_reads_what_we_write(subject, tmp_path, recwarn):
@@ -32,9 +38,9 @@ def test_plain_xarray_reads_what_we_write(subject, tmp_path, recwarn):
     np.testing.assert_array_equal(copied["a b"]["volumes"], results["a b"]["volumes"])
 
 
-@pytest.mark.parametrize("chunks", [(8, 30, 64, 64), (3, 7, 20, 64), (8, 1, 64, 64)])
+@pytest.mark.parametrize("chunks", [(4, 16, 24, 24), (3, 7, 10, 24), (4, 1, 24, 24)])
 def test_a_users_cohort_may_have_any_chunking(subject, write_cohort, tmp_path, chunks):
-    subject["image"][:3] = 0
+    subject["image"][:3, :, :10] = 0  # xarray writes no file for such a chunk
     cohort = write_cohort({"a": subject}, encoding={"image": {"chunks": chunks}})
     result = distalign.stack(cohort, tmp_path / "results.zarr")["a"]
     np.testing.assert_array_equal(result["volumes"], distalign.stack(subject)["volumes"])
@@ -46,6 +52,21 @@ def test_a_users_cohort_may_be_transposed_with_times_as_durations(subject, write
     ours = distalign.import_scans(write_cohort({"a": theirs}), tmp_path / "ours.zarr")["a"]
     np.testing.assert_array_equal(ours["image"], subject["image"])
     np.testing.assert_allclose(ours["time"], subject["time"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("units", "seconds"),
+    [("s", 1), ("us", 1e-6), ("Milliseconds", 1e-3), ("hours since 2020-01-01", 3600)],
+)
+def test_times_are_read_in_their_units(subject, units, seconds):
+    theirs = subject.assign(time=(subject["time"] / seconds).assign_attrs(units=units))
+    np.testing.assert_allclose(stack_of(theirs).time, subject["time"])
+
+
+def test_times_in_unknown_units_are_not_taken_for_seconds(subject):
+    subject["time"].attrs["units"] = "ticks"
+    with pytest.raises(distalign.DataError, match="'ticks'"):
+        stack_of(subject)
 
 
 @pytest.mark.parametrize(
