@@ -14,7 +14,7 @@ from contextlib import suppress
 from distalign.data.digests import digest
 from distalign.data.schema import Schema
 from distalign.store.location import METADATA, Location
-from distalign.store.ownership import sorted_files
+from distalign.store.ownership import files_by_owner
 
 WORK = ".distalign"
 DRAFTS = f"{WORK}/drafts"
@@ -64,12 +64,12 @@ def _remove(group: Location, schema: Schema) -> None:
         return
     # Its own metadata goes first, so that no reader takes the rest for a subject. That of its
     # stacks goes last, since it then says which files are ours.
-    ours = sorted_files(group, schema)[0]
+    ours = files_by_owner(group, schema)[0]
     group.delete(sorted(ours, key=lambda name: (name != METADATA, -name.count("/"))))
 
 
 def _move(draft: Location, group: Location, schema: Schema) -> None:
-    if draft.path and group.path and not sorted_files(group, schema)[1]:
+    if draft.path and group.path and not files_by_owner(group, schema)[1]:
         old = Location(f"{draft}-replaced")
         with suppress(FileNotFoundError):
             group.path.rename(old.url)

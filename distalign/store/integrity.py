@@ -46,7 +46,7 @@ def written_arrays(attributes: Mapping[str, Any]) -> list[str]:
     return [*attributes.get("variables", ()), *attributes.get("coordinates", "").split()]
 
 
-def fully_written(place: Location, group: Group) -> list[str]:
+def _fully_written(place: Location, group: Group) -> list[str]:
     """The variables of which every chunk must be there.
 
     We write every chunk. xarray leaves out those that hold only the fill value, so in its copy
@@ -65,7 +65,7 @@ def _has_no_blank_chunk(array: dict[str, Any]) -> bool:
 def check_whole(place: Location) -> None:
     """Raise if a variable or a chunk is missing. No chunk is read."""
     if group := place.group():
-        check_chunks(place, fully_written(place, group))
+        check_chunks(place, _fully_written(place, group))
         for name in group.attributes.get("stacks", ()) if group.attributes.get("complete") else ():
             if group.original and (place / name).group() is None:  # a copy may leave it out
                 raise lost(f"the stack `{name}` is missing")
@@ -124,7 +124,7 @@ class GuardedStore(Store):
         """If `pinned`, it is an error too that the subject has been replaced since."""
         super().__init__(read_only=True)
         self._files = place.zarr_store(read_only=True)
-        self._guarded = fully_written(place, group)
+        self._guarded = _fully_written(place, group)
         self._pin = (place / METADATA).read() if pinned else None
 
     async def get(

@@ -20,7 +20,8 @@ from distalign.store.provenance import origin_of, result_id
 from distalign.store.redaction import without_paths
 from distalign.store.writing import SubjectWriter
 
-_RESTS = 20  # times as long as the last save took, so that a long list costs a run at most 5%
+# Between saves, in times as long as the last one took, so that a long list costs a run at most 5%.
+_PAUSE_IN_SAVES = 20
 
 
 class Ledger:
@@ -130,7 +131,7 @@ class Ledger:
             self._saved()
             commits.close(self._store, self._commits)
             self._commits = []
-            self._due = time.monotonic() + _RESTS * (time.monotonic() - began)
+            self._due = time.monotonic() + _PAUSE_IN_SAVES * (time.monotonic() - began)
 
     def _write_root(self) -> None:
         root = {key: value for key, value in self._root.items() if key != "run"} | {
@@ -151,21 +152,22 @@ class Ledger:
         self.claim.take()
         self.is_open = True
         try:
-            self._settle()
+            self._recover()
             yield
         except BaseException:
             # If the disk is full or the server gone, the next run does this instead.
             with suppress(Exception):
-                self._leave()
+                self._release()
             raise
         try:
-            self._leave()
+            self._release()
         except OSError as error:
             raise RunError(
                 f"the list of subjects could not be saved ({error}); run the same command again"
             ) from error
 
-    def _settle(self) -> None:
+    def _recover(self) -> None:
+        """Carry out every commit that stands, and discard all other drafts."""
         self.claim.check()
         standing = commits.open_commits(self._store)
         for name, changes in standing.items():
@@ -177,13 +179,13 @@ class Ledger:
         (self._store / commits.DRAFTS).delete_all()
         self.save()
 
-    def _leave(self) -> None:
-        self._settle()
+    def _release(self) -> None:
+        self._recover()
         self.claim.give_up()
-        _tidy(self._store)
+        _remove_work_files(self._store)
 
 
-def _tidy(store: Location) -> None:
+def _remove_work_files(store: Location) -> None:
     """Leave only the checkpoints of unfinished fits, which the next run can use."""
     files = [f"{commits.WORK}/{name}" for name in (store / commits.WORK).files()]
     kept = [name for name in files if name.startswith(commits.CHECKPOINTS) and name[-1] != "/"]

@@ -19,7 +19,7 @@ from distalign.errors import DataError, DistalignError, UsageError
 from distalign.store.commits import DRAFTS, open_commits
 from distalign.store.integrity import check_whole
 from distalign.store.location import Group, Location
-from distalign.store.ownership import sorted_files
+from distalign.store.ownership import files_by_owner
 from distalign.store.provenance import kind_of, provenance_of, result_id
 from distalign.store.reading import InputGroup, check_version, open_group, stack_groups
 
@@ -148,7 +148,7 @@ def stored_members(store: Location) -> dict[str, Member]:
         except DataError:
             return Member(State.FAILED, "its stored result is damaged", entry=entry)
         ours = bool(group and group.attributes.get("complete"))
-        if kind and listed is None and place and (ours or sorted_files(place, None)[0]):
+        if kind and listed is None and place and (ours or files_by_owner(place, None)[0]):
             entry = {"state": State.FINISHED if ours else State.NOT_REACHED}  # format 1 has no list
         # Any group is a subject to stack, but among results only ours are results.
         if group and (ours or kind in (None, "cohort")):

@@ -15,7 +15,7 @@ from distalign.store.location import METADATA, PARTIAL, Location
 _SCRATCH = rf"(scratch/(progress|patches-\d+)|checkpoint/[0-9a-f]{{32}})(\.{PARTIAL})?"
 
 
-def sorted_files(group: Location, schema: Schema | None) -> tuple[list[str], list[str]]:
+def files_by_owner(group: Location, schema: Schema | None) -> tuple[list[str], list[str]]:
     """The files in a subject's folder that we wrote, and the others.
 
     A finished subject lists its arrays and stacks. Where that list was lost or never written, any
@@ -37,7 +37,7 @@ def sorted_files(group: Location, schema: Schema | None) -> tuple[list[str], lis
     chunk = rf"c(/\d+)*(/|\.{PARTIAL})?"
     pattern = re.compile(rf"{metadata}|({arrays})/({metadata}|{chunk})?|{_SCRATCH}")
     ours = {name for name in files if pattern.fullmatch(name)}
-    ours |= {f"{one}/{name}" for one in stacks for name in sorted_files(group / one, schema)[0]}
+    ours |= {f"{one}/{name}" for one in stacks for name in files_by_owner(group / one, schema)[0]}
     return [name for name in files if name in ours], [name for name in files if name not in ours]
 
 
@@ -49,7 +49,7 @@ def _attributes(group: Location) -> dict[str, Any] | None:
 
 def check_room(group: Location, schema: Schema, draft: Location | None = None) -> None:
     """Refuse a subject's folder that is the user's, or holds theirs in place of the draft's."""
-    ours, others = sorted_files(group, schema)
+    ours, others = files_by_owner(group, schema)
     if (others and not ours) or (group.path and (group.path.is_symlink() or group.path.is_file())):
         raise _in_the_way(group)
     if draft and others:

@@ -1,5 +1,5 @@
 // The form for a new job. The scheduler checks it as it is filled in, and proposes an output.
-import { byId, element, fill, quiet } from "./dom.js";
+import { byId, capitalised, element, fill, quiet } from "./dom.js";
 import { pathField, pathFields } from "./paths.js";
 import { latestOnly, post } from "./server.js";
 
@@ -7,8 +7,6 @@ const CHECK_AFTER_MS = 300;
 const form = byId("form");
 let setup;
 let proposed = ""; // while the output is this, it follows the input
-
-const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 
 function field(name, title, help, control, tickBox = false) {
   const label = element("label", { htmlFor: `field-${name}` }, tickBox && [control, " "], title);
@@ -26,7 +24,7 @@ function setting(option, value) {
       .flat()
       .map((one) => (/ /.test(one) && option.many ? `"${one}"` : one))
       .join(" ");
-  let help = sentence(option.help);
+  let help = capitalised(option.help);
   let control;
   if (option.kind === "bool") {
     control = element("input", {
@@ -76,8 +74,8 @@ function places({ command, inputs, output }) {
   const kind = writes === "DIR" ? "A folder" : `A name such as ${writes}`;
   const { roots } = setup;
   return [
-    field("command", "Command", sentence(about), choice),
-    field("input", "Input (required)", sentence(reads), paths),
+    field("command", "Command", capitalised(about), choice),
+    field("input", "Input (required)", capitalised(reads), paths),
     field(
       "output",
       "Output (required)",

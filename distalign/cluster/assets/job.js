@@ -1,5 +1,16 @@
 // One job: how it stands, what can be done next, its subjects, and then its notes and log.
-import { badge, byId, counted, dated, element, fill, notice, quiet, toneOf } from "./dom.js";
+import {
+  badge,
+  byId,
+  capitalised,
+  counted,
+  dated,
+  element,
+  fill,
+  notice,
+  quiet,
+  toneOf,
+} from "./dom.js";
 
 const DRY_RUN = "This is a dry run. It shows what would be done, and writes nothing.";
 const KEPT = "Retry keeps the subjects that it finished.";
@@ -70,10 +81,8 @@ function standing(job) {
 
 function nextSteps(job, actions) {
   const steps = job.next.filter(({ command }) => command !== "report" || job.report === "replaced");
-  const button = (order) => {
-    const text = order.command[0].toUpperCase() + order.command.slice(1);
-    return element("button", { onclick: () => actions.prepare(order) }, text);
-  };
+  const button = (order) =>
+    element("button", { onclick: () => actions.prepare(order) }, capitalised(order.command));
   return steps.length > 0 && [quiet(job.ended ? "Next:" : "Queue next:"), steps.map(button)];
 }
 

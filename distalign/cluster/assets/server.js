@@ -1,12 +1,12 @@
 // Asking the scheduler.
 
-const PATIENCE_MS = 15000;
+const TIMEOUT_MS = 15000;
 
 // It did not answer, or did not know us. The message says what that means for the page.
 export class Unreachable extends Error {}
 
 // It answered that the request was wrong, perhaps in one `field` of the form.
-export class Refusal extends Error {
+class Refusal extends Error {
   constructor({ error, field }) {
     super(error);
     this.field = field;
@@ -31,7 +31,7 @@ async function request(path, options) {
 
 export function get(path, query = {}) {
   return request(`${path}?${new URLSearchParams(query)}`, {
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
   });
 }
 

@@ -4,6 +4,8 @@ import { element, fill } from "dom";
 const MARGIN = { left: 48, right: 12, top: 8, bottom: 38 };
 const WIDTH_UNTIL_MEASURED = 190;
 const SHADES = 24;
+const TICK_SPACING = { x: 45, y: 24 }; // the fewest pixels from one to the next
+const HALF_BAR = 0.38; // of the step between bars
 
 export function svg(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -85,7 +87,7 @@ class Plot {
   // A bar from 0 for each [place, value].
   bars(values, colour) {
     return this.boxes(
-      values.map(([x, y]) => [x - 0.38, 0, x + 0.38, y]),
+      values.map(([x, y]) => [x - HALF_BAR, 0, x + HALF_BAR, y]),
       colour,
     );
   }
@@ -101,10 +103,10 @@ function axes({ x, y }, across, up, width, height) {
   const text = (words, at, anchor = "middle") =>
     svg("text", { ...at, "text-anchor": anchor }, words);
   const rule = { x1: MARGIN.left, x2: width - MARGIN.right, style: `stroke: ${ink("line")}` };
-  const xTicks = ticks(across, (width - MARGIN.left) / 45).map((mark) =>
+  const xTicks = ticks(across, (width - MARGIN.left) / TICK_SPACING.x).map((mark) =>
     text(across.label?.(mark) ?? mark, { x: x(mark), y: bottom + 12 }),
   );
-  const yTicks = ticks(up, bottom / 24).map((mark) => [
+  const yTicks = ticks(up, bottom / TICK_SPACING.y).map((mark) => [
     svg("line", { ...rule, y1: y(mark), y2: y(mark) }),
     text(up.label?.(mark) ?? mark, { x: MARGIN.left - 6, y: y(mark) }, "end"),
   ]);

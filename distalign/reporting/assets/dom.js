@@ -27,6 +27,8 @@ export const toneOf = (word) => word.replaceAll(" ", "-");
 
 export const badge = (word) => element(`span.verdict.${toneOf(word)}`, word);
 
+export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+
 export const counted = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
 
 // A list of sentences that stands out in the colour of `word`, or null if there are none.

@@ -2,13 +2,14 @@
 import { roundStep } from "charts";
 import { clamp, element, fill, slider } from "dom";
 import { formatted } from "measures";
-import { cut, outline, picture, volumeAt } from "volumes";
+import { cut, lengthAlong, outline, picture, volumeAt } from "volumes";
 
 // On the pictures, which are black in print too.
 export const INK = { amber: "#ffc24d", blue: "#5cb8ff", red: "#ff6b62", green: "#5fe0a090" };
 const OUTLINES = [INK.blue, INK.amber];
 const REACH = 0.85; // how near to the edge of a zoomed picture the cursor goes before it pans
 const GAP = 10; // pixels around the cursor that the cross-hair leaves clear
+const ASPECT_RATIOS = [0.8, 1.6]; // of the narrowest and the widest canvas
 const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export function label(pen, text, x, y, align = "center", colour = INK.amber) {
@@ -42,7 +43,7 @@ export class Plane {
 
   // The length of the space along an axis.
   length(axis) {
-    return this.space.shape[axis] * this.space.spacing[axis];
+    return lengthAlong(this.space, axis);
   }
 
   // Where a voxel, or a place between voxels, lies on the pictures.
@@ -64,7 +65,7 @@ export class Plane {
     this.figures.forEach((figure, k) => {
       figure.hidden = !voxels[k];
       fill(figure.firstChild, captionOf(layers[k], step));
-      figure.lastChild.style.aspectRatio = clamp(field[0] / field[1], 0.8, 1.6);
+      figure.lastChild.style.aspectRatio = clamp(field[0] / field[1], ...ASPECT_RATIOS);
     });
     this.figures.forEach(({ lastChild: canvas }, k) => {
       if (!canvas.clientWidth) return;

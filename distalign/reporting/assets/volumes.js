@@ -1,6 +1,7 @@
 // The voxels of a layer, which `layers.py` has packed into JPEG sheets, and cuts through them.
 import { clamp, element } from "dom";
 
+const THUMBNAIL_WIDTH = 256;
 const decoded = new WeakMap();
 
 async function decode({ sheets, shape: [slices, rows, cols], pitch, across }, number) {
@@ -19,6 +20,8 @@ async function decode({ sheets, shape: [slices, rows, cols], pitch, across }, nu
   }
   return voxels;
 }
+
+export const lengthAlong = (space, axis) => space.shape[axis] * space.spacing[axis];
 
 // Which of a layer's volumes belongs to a step. A layer with only one stands still.
 export const volumeAt = (layer, step) => layer.ofStep?.[step] ?? step % layer.sheets.length;
@@ -80,9 +83,10 @@ export function outline({ levels, width, height }) {
 // A small picture of a layer at a step, in its true proportions.
 export function thumbnail({ space, start }, layer, step) {
   const plane = space.planes[0];
-  const length = (axis) => space.shape[axis] * space.spacing[axis];
-  const width = 256;
-  const height = Math.ceil((width * length(plane.down)) / length(plane.across));
+  const width = THUMBNAIL_WIDTH;
+  const height = Math.ceil(
+    (width * lengthAlong(space, plane.down)) / lengthAlong(space, plane.across),
+  );
   const canvas = element("canvas", { width, height });
   voxelsOf(layer, step).then((voxels) => {
     const drawn = picture(layer, cut(layer, voxels, space, plane, start), layer.window);
