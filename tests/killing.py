@@ -1,6 +1,5 @@
 """Running a command in a process that dies at a chosen step."""
 
-import multiprocessing
 import os
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -9,18 +8,9 @@ from itertools import count
 from pathlib import Path
 
 from distalign.cli import main
+from tests.forking import forked
 
 KILLED = 9
-
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(
-    [
-        "distalign.verbs.stack.plan",
-        "distalign.verbs.import_.plan",
-        "distalign.formats.mr.survey",
-        "pytest",
-    ]
-)
 
 
 def command(line):
@@ -28,7 +18,12 @@ def command(line):
         return main(line.split())
 
 
-def _run_until_killed(folder, line, changes):
+def _will_fail(event, path):
+    """To die before a call that changes nothing is the same as to die before the next one."""
+    return not os.path.lexists(path) or (event == "os.rmdir" and any(Path(path).iterdir()))
+
+
+def _run_until_killed(line, changes):
     """Die just before a given change to the files. Those that only build a draft are one step."""
     made = count()
 
@@ -36,16 +31,16 @@ def _run_until_killed(folder, line, changes):
         if event in ("os.rename", "os.remove", "os.rmdir", "shutil.copyfile"):
             paths = [str(one) for one in arguments[:2] if isinstance(one, str | Path)]
             drafting = all("drafts/" in path or "/" not in path for path in paths)
-            if not drafting and ".partial" not in paths[-1] and next(made) == changes:
+            if drafting or ".partial" in paths[-1] or _will_fail(event, paths[0]):
+                return
+            if next(made) == changes:
                 os._exit(KILLED)
 
-    os.chdir(folder)
     sys.addaudithook(watch)
     os._exit(command(line))
 
 
 def killed(line, changes):
-    process = processes.Process(target=_run_until_killed, args=(Path.cwd(), line, changes))
-    process.start()
+    process = forked(_run_until_killed, line, changes)
     process.join()
     return process.exitcode == KILLED

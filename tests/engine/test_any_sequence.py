@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
@@ -32,6 +33,13 @@ class Result:
 
 def results(store):
     """By scan, what our own readers find; and whether they find the cohort complete."""
+    found, complete = _read(store, frozenset(contents(store).items()))
+    return dict(found), complete
+
+
+@lru_cache(maxsize=8)
+def _read(store, _contents):
+    """Most steps leave a store as it was, and so need not read it again."""
     members, found = stored_members(Location.of(store)), {}
     for name, member in members.items():
         if member.attributes:
@@ -153,27 +161,31 @@ TestStudy = Study.TestCase
 TestStudy.settings = settings(max_examples=10, stateful_step_count=12)
 
 
+def two_slices(path, mark):
+    """Each slice is a file, and so a step, that is just like the others."""
+    whole = nib.load(nifti(path, mark), mmap=False)
+    nib.save(whole.slicer[:, :, :2], path)
+
+
 @pytest.mark.parametrize("shared", [False, True], ids=["alone", "with a user's file"])
-def test_a_kill_at_any_step_of_a_replacement_leaves_one_whole_subject(run, shared):
+@pytest.mark.parametrize(("name", "option"), [("p", ""), ("new", " --names names.csv")])
+def test_a_kill_at_any_step_of_a_replacement_leaves_one_whole_subject(run, name, option, shared):
     Path("names.csv").write_text("subject,folder\nnew,p.nii\n")
-    run(f"import {nifti('p.nii', 100)} -o first.zarr")
+    two_slices("p.nii", 100)
+    run("import p.nii -o first.zarr")
     if shared:
         Path("first.zarr/p/notes.txt").write_text("mine")
-    nifti("p.nii", 101)
-    for line, name in (
-        ("import p.nii -o c.zarr", "p"),
-        ("import p.nii -o c.zarr --names names.csv", "new"),
-    ):
-        seen = []
-        for changes in count():
-            shutil.rmtree("c.zarr", ignore_errors=True)
-            shutil.copytree("first.zarr", "c.zarr")
-            shutil.copy("first.subjects.csv", "c.subjects.csv")
-            if not killed(line, changes):
-                break
-            seen.append(results("c.zarr")[0][1])
-            assert run(line)[0] == 0
-            assert results("c.zarr") == ({1: Result(name, 101)}, True)
-            assert Path("c.zarr/p/notes.txt").exists() == shared
-            assert not Path("c.zarr/.distalign").exists()
-        assert list(dict.fromkeys(seen)) == [Result("p", 100), Result(name, 101)]
+    two_slices("p.nii", 101)
+    line, seen = "import p.nii -o c.zarr" + option, []
+    for changes in count():
+        shutil.rmtree("c.zarr", ignore_errors=True)
+        shutil.copytree("first.zarr", "c.zarr")
+        shutil.copy("first.subjects.csv", "c.subjects.csv")
+        if not killed(line, changes):
+            break
+        seen.append(results("c.zarr")[0][1])
+        assert run(line)[0] == 0
+        assert results("c.zarr") == ({1: Result(name, 101)}, True)
+        assert Path("c.zarr/p/notes.txt").exists() == shared
+        assert not Path("c.zarr/.distalign").exists()
+    assert list(dict.fromkeys(seen)) == [Result("p", 100), Result(name, 101)]

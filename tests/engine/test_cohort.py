@@ -11,9 +11,11 @@ import xarray as xr
 
 import distalign
 from distalign import __version__
+from distalign.cli import main
 from distalign.verbs.stack import plan as stacking
 from distalign.verbs.stack.settings import StackSettings
 from tests.scans import contents, marks, nifti, tiny
+from tests.snapshots import Snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
 
@@ -31,11 +33,19 @@ def cut_short(path):
     Path(path).write_bytes(Path(path).read_bytes()[:2000])
 
 
+@pytest.fixture(scope="module")
+def snapshot(tmp_path_factory):
+    def prepare():
+        for mark, name in enumerate("abc", 1):
+            nifti(f"in/{name}.nii", mark)
+        assert main(["stack", "in", "-o", "r.zarr"]) == 0
+
+    return Snapshot(tmp_path_factory.mktemp("stacked"), prepare)
+
+
 @pytest.fixture
-def stacked(run):
-    for mark, name in enumerate("abc", 1):
-        nifti(f"in/{name}.nii", mark)
-    assert run("stack in -o r.zarr")[0] == 0
+def stacked(run, snapshot, monkeypatch):
+    monkeypatch.chdir(snapshot.restored())
 
 
 @pytest.mark.parametrize(

@@ -200,27 +200,28 @@ def test_an_edited_folder_of_patches_stays_one_subject(run):
         for name, end in (("patches", ""), ("mask", "_mask")):
             values = patches[name][k].values.T.astype("f4")
             nib.save(nib.Nifti1Image(values, np.eye(4)), f"in/p{k}{end}.nii")
-    run("fuse in -o f.zarr")
+    fuse = "fuse in -o f.zarr --method average"
+    run(fuse)
     Path("in/p3.nii").touch()
-    assert "earlier run" in run("fuse in -o f.zarr")[1]
-    assert run("fuse in -o f.zarr --spacing 0.0001")[0] == 1
+    assert "earlier run" in run(fuse)[1]
+    assert run(f"{fuse} --spacing 0.0001")[0] == 1
     assert run("export f.zarr -o out")[0] == 0  # a wrong option did not change the input
     Path("in/p0.nii").unlink()
-    assert run("fuse in -o f.zarr")[0] == run("export f.zarr -o out")[0] == 0
+    assert run(fuse)[0] == run("export f.zarr -o out")[0] == 0
     (fused,) = xr.open_datatree("f.zarr", consolidated=False).children.values()
     assert fused.sizes["patch"] == 15
 
 
-@pytest.mark.parametrize("format", ["nifti", "dicom"])
-def test_an_export_never_lands_in_another_scans_folder(run, format):
+def test_an_export_never_lands_in_another_scans_folder(run):
     run(f"stack {nifti('A/dyn.nii', 1)} -o A.zarr")
     run(f"stack {nifti('B/dyn.nii', 2)} -o B.zarr")
     run("export A.zarr -o out")
-    before = contents("out")
-    status, said = run(f"export B.zarr -o out --format {format}")
-    assert (status, "another scan" in said, contents("out")) == (1, True, before)
-    with pytest.raises(distalign.DataError, match="another scan"):
-        distalign.export({"dyn": distalign.stack(tiny(2))}, "out", format=format)
+    before, in_memory = contents("out"), distalign.stack(tiny(2))
+    for format in ("nifti", "dicom"):
+        status, said = run(f"export B.zarr -o out --format {format}")
+        assert (status, "another scan" in said, contents("out")) == (1, True, before)
+        with pytest.raises(distalign.DataError, match="another scan"):
+            distalign.export({"dyn": in_memory}, "out", format=format)
 
 
 def test_the_same_scan_may_be_exported_again_from_anywhere(run):

@@ -8,9 +8,26 @@ import pytest
 import xarray as xr
 
 import distalign
+from distalign.cli import main
 from tests.scans import contents, dicom, marks, nifti, tiny
+from tests.snapshots import Snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|is not recognized)")
+
+
+@pytest.fixture(scope="module")
+def snapshot(tmp_path_factory):
+    def prepare():
+        nifti("p.nii")
+        for line in ("import -o c.zarr", "import -o stores/p", "stack -o r.zarr --bins 3"):
+            assert main([*line.split(), "p.nii"]) == 0
+
+    return Snapshot(tmp_path_factory.mktemp("stores"), prepare)
+
+
+@pytest.fixture
+def stores(run, snapshot, monkeypatch):
+    monkeypatch.chdir(snapshot.restored())
 
 
 @pytest.mark.parametrize("option", ["", "--overwrite"])
@@ -23,10 +40,11 @@ def test_a_scan_inside_the_output_is_kept(run, option):
 
 
 @pytest.mark.parametrize(
-    "theirs", ["notes/a.txt", "p/mask.nii", "p/volumes/c/0/mine", "p/scratch/draft.txt", "p/e/"]
+    "theirs",
+    # A folder is renamed whole unless one file in it is seen as the user's, so each is tried alone.
+    ["notes/a.txt", "p/mask.nii", "p/volumes/c/0/mine", "p/scratch/draft.txt", "p/e/"],
 )
-def test_a_users_file_outlasts_every_replacement(run, theirs):
-    run(f"stack {nifti('p.nii')} -o r.zarr --bins 3")
+def test_a_users_file_outlasts_every_replacement(run, stores, theirs):
     path = Path("r.zarr", theirs)
     (path if theirs.endswith("/") else path.parent).mkdir(parents=True, exist_ok=True)
     if not path.exists():
@@ -40,8 +58,7 @@ def test_a_users_file_outlasts_every_replacement(run, theirs):
     assert run("export r.zarr -o out")[0] == 0
 
 
-def test_a_users_copy_of_a_subject_is_not_taken_for_a_twin(run):
-    run(f"stack {nifti('p.nii')} -o r.zarr")
+def test_a_users_copy_of_a_subject_is_not_taken_for_a_twin(run, stores):
     shutil.copytree("r.zarr/p", "r.zarr/backup")
     assert run(f"stack {nifti('p.nii', 2)} -o r.zarr --overwrite")[0] == 0
     assert marks("r.zarr") == {"backup": 1, "p": 2}
@@ -74,10 +91,7 @@ def test_a_users_group_variable_or_link_is_never_replaced(run):
         "report r.zarr -o c.zarr/report.html",
     ],
 )
-def test_no_command_writes_into_another_store(run, command):
-    for line in ("import p.nii -o c.zarr", "import p.nii -o stores/p", "stack p.nii -o r.zarr"):
-        nifti("p.nii")
-        run(line)
+def test_no_command_writes_into_another_store(run, stores, command):
     np.save("a.npy", np.random.default_rng(0).random((30, 2)))
     before = contents(".")
     assert run(command)[0] != 0
@@ -122,12 +136,12 @@ def test_alignment_does_not_replace_its_own_input(run):
     assert run("align b.zarr/al-0/embedding al.csv -o b.zarr --overwrite")[0] == 2
 
 
-@pytest.mark.parametrize("format", ["nifti", "nrrd", "dicom", "ome-zarr", "csv"])
-def test_our_exports_are_not_taken_for_scans(run, format):
+def test_our_exports_are_not_taken_for_scans(run):
     for mark in (1, 2):
         dicom(f"study/{mark}", mark)
     run("stack study -o r.zarr --bins 4")
-    assert run(f"export r.zarr -o study/volumes --format {format}")[0] == 0
+    for format in ("nifti", "nrrd", "dicom", "ome-zarr", "csv"):
+        assert run(f"export r.zarr -o study/{format} --format {format}")[0] == 0
     status, said = run("stack study -o r.zarr --bins 4")
     assert (status, said.count("earlier run"), len(marks("r.zarr"))) == (0, 2, 2)
 

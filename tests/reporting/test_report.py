@@ -211,10 +211,10 @@ def test_the_folder_keeps_only_current_pictures_and_is_taken_for_no_scan(
     assert list(files()) == ["mine.js"]
 
 
-def test_only_our_own_report_is_replaced(cli, subject, write_cohort, tmp_path):
+def test_only_our_own_report_is_replaced(cli, write_cohort, tmp_path):
     results, report = tmp_path / "results.zarr", tmp_path / "results.html"
     report.write_text("my own page")
-    status, _, err = cli("stack", write_cohort({"a": subject}), "-o", results)
+    status, _, err = cli("stack", write_cohort({"a": tiny()}), "-o", results)
     assert (status, "no report was written" in err) == (0, True)
     assert cli("report", results, "-o", report)[0] == 2
     assert report.read_text() == "my own page"

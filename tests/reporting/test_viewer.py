@@ -13,6 +13,7 @@ from selenium.webdriver import Keys
 import distalign
 from distalign.phantoms import BulkMotion, Spikes, kicking_fetus, torso
 from distalign.reporting import cohort
+from tests.scans import tiny
 from tests.viewing import colours, decoded, drawn, greys, middle_of, without_colour
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|error)")
@@ -38,6 +39,12 @@ def marked(subject):
     subject = subject.copy(deep=True)
     subject["image"][SLICE, :, ROW - 1 : ROW + 2, COLUMN - 1 : COLUMN + 2] = 3000
     return subject
+
+
+@pytest.fixture(scope="module")
+def stacked(phantom):
+    """The result of the phantom with its marker."""
+    return distalign.stack(marked(phantom.dataset)).compute()
 
 
 def plane(page, number):
@@ -84,8 +91,8 @@ def test_a_place_off_the_midline_is_found_in_three_linked_planes(
             np.testing.assert_allclose(seen, scale * np.array(offset), atol=2)
 
 
-def test_zoom_window_and_keys(page, show, subject):
-    viewer = show(distalign.stack(marked(subject)))
+def test_zoom_window_and_keys(page, show, stacked):
+    viewer = show(stacked)
     page.get_by_label("Cross-hair").uncheck()
     for name, number in (
         ("Sagittal: slice", SLICE),
@@ -143,8 +150,8 @@ def test_the_pictures_are_those_of_the_volume_and_the_frame_that_they_name(page,
             assert (value - 20) / 4 == pytest.approx(int(expected), abs=1)
 
 
-def test_it_plays_until_it_is_paused(page, show, subject):
-    show(distalign.stack(subject))
+def test_it_plays_until_it_is_paused(page, show, stacked):
+    show(stacked)
     page.click(".play")
     page.wait_for_function("() => +document.querySelector('.player input').value > 1")
     page.get_by_label("Position").fill("0")
@@ -173,8 +180,8 @@ def test_bins_are_named_and_their_filled_slices_marked(page, show, subject, bin_
     expect(page.locator(".position")).to_contain_text(f"slice {filled},")
 
 
-def test_computed_pixels_are_called_computed(page, show, subject):
-    result = distalign.stack(subject, bins=20, compensate=True)
+def test_computed_pixels_are_called_computed(page, show):
+    result = distalign.stack(tiny(), bins=20, compensate=True)
     show(result)
     page.get_by_label("Go to a gap").select_option(index=1)
     expect(page.locator("#subject > .note")).to_contain_text("pixels are computed")
@@ -186,7 +193,7 @@ def test_computed_pixels_are_called_computed(page, show, subject):
 @pytest.mark.parametrize(("orientation", "axis"), [("sagittal", "x"), ("axial", "y")])
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_gap_in_the_map_leads_to_its_volume_and_slice(page, show, orientation, axis, step):
-    subject = torso(10, 12, 48, orientation=orientation).dataset.isel(slice=slice(None, None, step))
+    subject = torso(6, 12, 32, orientation=orientation).dataset.isel(slice=slice(None, None, step))
     subject.attrs["affine"] = (np.array(subject.attrs["affine"]) * [1, 1, step, 1]).tolist()
     result = distalign.stack(subject)
     show(result)
@@ -205,7 +212,8 @@ def test_a_gap_in_the_map_leads_to_its_volume_and_slice(page, show, orientation,
     assert np.sign(np.diff(on_map)) == np.sign(np.diff(on_picture)) != 0
 
 
-def test_an_oblique_scan_is_called_oblique(page, show, subject):
+def test_an_oblique_scan_is_called_oblique(page, show):
+    subject = tiny()
     turn = np.eye(4)
     turn[:3, :3] = Rotation.from_euler("z", 35, degrees=True).as_matrix()
     show(distalign.stack(subject.assign_attrs(affine=(turn @ subject.attrs["affine"]).tolist())))
@@ -214,14 +222,14 @@ def test_an_oblique_scan_is_called_oblique(page, show, subject):
 
 
 @pytest.mark.parametrize("method", ["rank", "wks"])
-def test_the_other_methods_are_drawn(page, show, subject, method):
-    show(distalign.stack(subject.drop_vars("time"), method=method))
+def test_the_other_methods_are_drawn(page, show, method):
+    show(distalign.stack(tiny().drop_vars("time"), method=method))
     expect(page.locator("#settings")).to_contain_text(f"method: {method}")
     assert "NaN" not in page.inner_html("#subject")
 
 
-def test_a_selection_shows_only_what_was_selected(page, show, subject):
-    show(distalign.stack(subject).isel(volume=[7, 3], row=slice(10, 50)))
+def test_a_selection_shows_only_what_was_selected(page, show, stacked):
+    show(stacked.isel(volume=[7, 3], row=slice(10, 50)))
     expect(page.locator(".plane output").last).to_contain_text("of 0\N{EN DASH}39")
     expect(page.locator("figcaption")).to_have_text(["Stacked"] * 3)
     expect(page.locator(".player output")).to_contain_text(re.compile("Volume [37] "))
@@ -273,7 +281,7 @@ def firefox():
 
 
 @pytest.mark.parametrize("most_bytes", [cohort.MOST_BYTES, 0], ids=["one file", "with a folder"])
-def test_firefox(firefox, subject, tmp_path, monkeypatch, most_bytes):
+def test_firefox(firefox, stacked, tmp_path, monkeypatch, most_bytes):
     def find(selector):
         return firefox.find_element("css selector", selector)
 
@@ -284,8 +292,7 @@ def test_firefox(firefox, subject, tmp_path, monkeypatch, most_bytes):
         return (without_colour(decoded(url)) > 200).sum()
 
     monkeypatch.setattr(cohort, "MOST_BYTES", most_bytes)
-    result = distalign.stack(marked(subject)).compute()
-    distalign.report({"a": result, "b": result}, tmp_path / "a.html")
+    distalign.report({"a": stacked, "b": stacked}, tmp_path / "a.html")
     firefox.get((tmp_path / "a.html").as_uri())
     find("#table th button").click()
     find("#table a").click()
@@ -308,6 +315,10 @@ def test_firefox(firefox, subject, tmp_path, monkeypatch, most_bytes):
 
 
 def test_fused_poses_in_two_dimensions_have_one_plane(page, show):
-    show(distalign.fuse(kicking_fetus().dataset.isel(patch=slice(40)), positions="keep"))
+    show(
+        distalign.fuse(
+            kicking_fetus(patches=16, size=32, window=20, poses=2).dataset, positions="keep"
+        )
+    )
     expect(page.locator("figcaption")).to_contain_text(["Fused", "Coverage", "Disagreement"])
     assert page.locator(".plane").count() == 1

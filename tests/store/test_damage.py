@@ -1,5 +1,6 @@
 """Whatever is lost from a store is an error on every way of reading it, and a rerun mends it."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import distalign
 from distalign.store.location import Location
 from distalign.store.reading import open_group
 from tests.scans import contents, flip_a_bit, tiny
+from tests.snapshots import Snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|is not recognized)")
 
@@ -19,18 +21,33 @@ def remove(path):
     shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
+def results():
+    """Every byte of them, but for the record of `a`'s input, whose files are now a copy."""
+    files, metadata = contents("r.zarr"), Path("r.zarr/a/zarr.json")
+    files[metadata] = json.loads(files[metadata])
+    del files[metadata]["attributes"]["input"]
+    return files
+
+
+@pytest.fixture(scope="module")
+def snapshot(tmp_path_factory):
+    def prepare():
+        distalign.import_scans({"a": tiny(1), "b": tiny(2), "c": tiny(3)}, "c.zarr")
+        distalign.stack("c.zarr", "r.zarr", bins=2)
+
+    return Snapshot(tmp_path_factory.mktemp("stores"), prepare)
+
+
 @pytest.fixture(autouse=True)
-def stores(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    distalign.import_scans({"a": tiny(1), "b": tiny(2), "c": tiny(3)}, "c.zarr")
-    distalign.stack("c.zarr", "r.zarr", bins=2)
+def stores(snapshot, monkeypatch):
+    monkeypatch.chdir(snapshot.restored())
 
 
 @pytest.mark.parametrize(
     "part", ["bin", "bin/zarr.json", "missing/c/0/0", "volumes/c/0/1/0/0", "zarr.json"]
 )
 def test_a_loss_is_an_error_everywhere_until_it_is_mended(cli, part):
-    whole = contents("r.zarr")
+    whole = results()
     remove(Path("r.zarr/a", part))
     for command in (
         "export r.zarr -o out",
@@ -41,18 +58,18 @@ def test_a_loss_is_an_error_everywhere_until_it_is_mended(cli, part):
         status, _, said = cli(*command.split())
         assert (status, "a: error" in said) == (1, True), command
     assert cli("stack", "c.zarr", "-o", "r.zarr", "--bins", 2)[1].count("earlier run") == 2
-    assert contents("r.zarr") == whole
+    assert results() == whole
 
 
 @pytest.mark.parametrize("part", ["volumes/c/0/1/0/0", "weight/c/0", "state/zarr.json"])
 def test_a_rerun_mends_a_flipped_bit(cli, part):
-    whole = contents("r.zarr")
+    whole = results()
     damaged = Path("r.zarr/a", part)
     damaged.write_text("{") if part.endswith("json") else flip_a_bit(damaged)
     assert (
         "a: its stored result is damaged" in cli("stack", "c.zarr", "-o", "r.zarr", "--bins=2")[2]
     )
-    assert contents("r.zarr") == whole
+    assert results() == whole
 
 
 @pytest.mark.parametrize("source", ["c.zarr/{}/image", "c.zarr/{}"])
