@@ -32,6 +32,13 @@ def tiny(mark=1):
     return subject
 
 
+def cropped(subject, rows, cols):
+    """A part of each picture, given as (start, stop). A model's cost grows with its extent."""
+    corner = np.eye(4) + np.outer([cols[0], rows[0], 0, 0], [0, 0, 0, 1])
+    part = subject.isel(row=slice(*rows), col=slice(*cols))
+    return part.assign_attrs(affine=(subject.attrs["affine"] @ corner).tolist())
+
+
 def nifti(path, mark=1):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     write_nifti(path, tiny(mark)["image"].values.swapaxes(0, 1), _phantom().affine)

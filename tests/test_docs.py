@@ -12,6 +12,7 @@ import distalign
 from distalign.cli import _parser
 from distalign.phantoms import kicking_fetus
 from tests.formats.dicom_files import write_series
+from tests.scans import cropped
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -41,16 +42,16 @@ def anchors(path):
 @pytest.fixture
 def inputs(phantom):
     """How to make each input that a page may take for granted, by its name there."""
+    scan = cropped(phantom.dataset, (20, 48), (14, 50))
 
     def dicom(name):
-        scan = phantom.dataset
-        write_series(name, scan["image"].values, phantom.affine, scan["time"].values)
+        write_series(name, scan["image"].values, np.array(scan.attrs["affine"]), phantom.time)
 
     def results(name):
         if Path("scans").exists():
             distalign.stack("scans", name, bins=4)
         else:
-            distalign.stack({"first": phantom.dataset, "second": phantom.dataset}, name)
+            distalign.stack({"first": scan, "second": scan}, name)
 
     def patches(name):
         Path(name).mkdir()

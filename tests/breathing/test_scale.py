@@ -23,8 +23,7 @@ def test_the_breath_its_period_and_both_domes_are_measured(orientation):
     assert quality["left_dome_mm"] == pytest.approx(left, rel=0.25)
 
 
-@pytest.mark.parametrize("upside_down", [False, True])
-@pytest.mark.parametrize("timed", [False, True])
+@pytest.mark.parametrize(("timed", "upside_down"), [(False, True), (True, False)])
 def test_thick_axial_slices_of_breaths_that_dwell_at_inhale_are_upright(timed, upside_down):
     options = {"dwell_at_inhale": True, "thickness_mm": 10, "upside_down": upside_down}
     phantom, result = stacked(timed, orientation="axial", period_s=3.2, **options)

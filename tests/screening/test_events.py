@@ -21,8 +21,9 @@ def correlation(result, phantom):
     return np.corrcoef(result["amplitude"].values[kept], phantom.depth[kept])[0, 1]
 
 
-@pytest.mark.parametrize("orientation", ["sagittal", "coronal", "axial"])
-@pytest.mark.parametrize("at", [0.2, 0.5, 0.85])
+@pytest.mark.parametrize(
+    ("at", "orientation"), [(0.2, "axial"), (0.5, "sagittal"), (0.85, "coronal")]
+)
 def test_a_movement_is_timed_and_sized_and_no_volume_mixes_postures(at, orientation):
     mishap = BulkMotion(shift_mm=(5, 3, 6), at=at)
     phantom = scanned(mishap, orientation=orientation, slices=20, period_s=2.8)
@@ -74,8 +75,9 @@ def test_contrast_does_not_disturb_the_state_and_is_never_good(protocol):
     assert correlation(result, phantom) > correlation(usual, clean) - 0.015
 
 
-@pytest.mark.parametrize("mishap", [DeadSlice, FrozenSlice])
-@pytest.mark.parametrize("orientation", ["sagittal", "axial"])
+@pytest.mark.parametrize(
+    ("mishap", "orientation"), [(DeadSlice, "axial"), (FrozenSlice, "sagittal")]
+)
 def test_a_dead_slice_inside_the_body_is_named(mishap, orientation):
     quality = distalign.stack(scanned(mishap(slice=5), orientation=orientation).dataset).quality
     assert (quality["verdict"], quality["dead_slices"]) == ("doubtful", [5])

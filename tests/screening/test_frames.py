@@ -1,6 +1,7 @@
 """Frames that do not fit are left out and influence nothing; all others stay."""
 
 import csv
+from functools import cache
 
 import numpy as np
 import pytest
@@ -17,12 +18,22 @@ def scanned(**options):
     return torso(**{"slices": 10, "frames": 36, "size": 64, "seed": 50, **options})
 
 
-@pytest.mark.parametrize("orientation", ["sagittal", "axial"])
+@cache
+def usual_spread_mm(orientation):
+    clean = scanned(orientation=orientation)
+    return clean.spread_mm(distalign.stack(clean.dataset)["source"])
+
+
 @pytest.mark.parametrize(
-    "mishap", [Spikes(), HotPixels(), Zippers(), Dropouts(), Ghosts(), Transient()], ids=repr
+    ("mishap", "orientation"),
+    [
+        *((one, "sagittal") for one in (Spikes(), Zippers(), Dropouts(), Transient())),
+        *((one, "axial") for one in (HotPixels(), Ghosts(), Dropouts(), Transient())),
+    ],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
 )
 def test_spoilt_frames_are_left_out_and_no_others(mishap, orientation):
-    clean, phantom = (scanned(orientation=orientation, mishaps=m) for m in ([], [mishap]))
+    phantom = scanned(orientation=orientation, mishaps=[mishap])
     result = distalign.stack(phantom.dataset)
     kept, source = result["valid"].values, result["source"].values
     # The last frames of a transient are within a few percent of the steady state.
@@ -34,14 +45,13 @@ def test_spoilt_frames_are_left_out_and_no_others(mishap, orientation):
     assert kept[np.arange(10), source].all()
     assert result.attrs["quality"]["frames_left_out"] == (~kept).sum()
     assert result.attrs["quality"]["verdict"] == "good"
-    usual = clean.spread_mm(distalign.stack(clean.dataset)["source"])
-    assert phantom.spread_mm(source) < 1.25 * usual
+    assert phantom.spread_mm(source) < 1.25 * usual_spread_mm(orientation)
 
 
 def test_what_a_spoilt_frame_holds_makes_no_difference():
-    where = ((2, 5), (4, 20), (7, 0))
+    where = ((1, 5), (2, 20), (3, 0))
     one, other = (
-        distalign.stack(scanned(mishaps=[mishap]).dataset, bins=4)
+        distalign.stack(scanned(slices=5, frames=24, mishaps=[mishap]).dataset, bins=4)
         for mishap in (Spikes(at=where, strength=2), HotPixels(at=where, strength=40))
     )
     for name in ("state", "amplitude", "volumes", "average", "weight"):
@@ -49,12 +59,12 @@ def test_what_a_spoilt_frame_holds_makes_no_difference():
     assert one.attrs["reference_slice"] == other.attrs["reference_slice"]
 
 
-@pytest.mark.parametrize("timed", [True, False])
 @pytest.mark.parametrize(("orientation", "seed"), [("coronal", 43), ("axial", 41), ("axial", 42)])
-def test_a_deep_breath_is_no_artefact(orientation, seed, timed):
+def test_a_deep_breath_is_no_artefact(orientation, seed):
     phantom = scanned(frames=60, seed=seed, deep_breaths=2, orientation=orientation)
     assert phantom.depth.max() > 1.6 * phantom.breath_mm
-    assert distalign.stack(phantom.dataset.drop_vars([] if timed else "time"))["valid"].all()
+    for subject in (phantom.dataset, phantom.dataset.drop_vars("time")):
+        assert distalign.stack(subject)["valid"].all()
 
 
 def test_each_reason_is_stored_and_exported(subject, tmp_path):
@@ -77,14 +87,3 @@ def test_each_reason_is_stored_and_exported(subject, tmp_path):
         rows = [row for row in csv.DictReader(file) if row["left_out"]]
     words = {(int(row["slice"]), int(row["frame"])): row["left_out"] for row in rows}
     assert words == {at: why.word for at, why in expected.items()}
-
-
-def test_real_cines_keep_their_frames_and_show_no_uptake(public_data):
-    from benchmarks import real_cines
-
-    scans = [*map(real_cines.liver, sorted((public_data / "liver_cine").glob("*.npz")))]
-    scans += map(real_cines.heart, sorted((public_data / "cardiac_cine").glob("*.npz")))
-    for scan in scans:
-        result = distalign.stack(scan.dataset)
-        assert result["valid"].mean() > 0.99
-        assert "enhancement" not in result

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -11,13 +13,16 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
 
 def quality(timed=True, method="auto", **options):
     subject = torso(**{"slices": 12, "frames": 30, "size": 64, "seed": 31, **options}).dataset
-    return distalign.stack(subject if timed else subject.drop_vars("time"), method=method).attrs[
-        "quality"
-    ]
+    return distalign.stack(subject.drop_vars([] if timed else "time"), method=method).quality
+
+
+@cache
+def usual_quality():
+    return quality()
 
 
 def test_a_good_result_has_a_level_diaphragm():
-    found = quality()
+    found = usual_quality()
     assert (found["verdict"], found["reasons"]) == ("good", [])
     assert found["diaphragm_correlation"] > 0.9
     assert found["smoothness"] > 0.9
@@ -27,6 +32,7 @@ def test_the_estimated_error_is_mostly_within_a_factor_of_two_of_the_true_one():
     ratios = []
     for seed in (seed for seed in range(3000, 3020) if kind(seed) == "clean"):
         options = varied(seed) | {"size": 64, "frames": 30}
+        options["slices"] = 8 + options["slices"] // 4
         dropped = [] if options.pop("timed") else "time"
         phantom = torso(**options)
         result = distalign.stack(phantom.dataset.drop_vars(dropped))
@@ -63,7 +69,7 @@ def test_with_no_motion_there_is_no_error_to_measure():
 
 
 def test_checks_that_could_not_be_made_are_listed():
-    assert quality()["not_checked"] == []
+    assert usual_quality()["not_checked"] == []
     found = quality(timed=False, orientation="axial")
     assert (found["period_s"], found["diaphragm_correlation"]) == (None, None)
     assert all(what in " ".join(found["not_checked"]) for what in ("the period", "the left dome"))

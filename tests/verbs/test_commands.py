@@ -8,7 +8,13 @@ import SimpleITK as sitk
 import xarray as xr
 
 from distalign.data.digests import concealed_uid
+from distalign.phantoms import torso
 from tests.scans import contents
+
+
+@pytest.fixture(scope="module")
+def phantom():
+    return torso(slices=4, frames=24, size=32)
 
 
 def opened(store):

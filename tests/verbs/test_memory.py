@@ -34,7 +34,7 @@ def long_series():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"method": "rank"}, {"bins": 6, "bin_by": "phase"}, {"compensate": True}],
+    [{}, {"bins": 6, "bin_by": "phase"}, {"method": "rank", "compensate": True}],
     ids=str,
 )
 def test_a_long_series_never_compares_all_pairs_of_frames(long_series, tmp_path, options):

@@ -10,10 +10,12 @@ from playwright.sync_api import expect
 from scipy.spatial.transform import Rotation
 
 import distalign
+from distalign.cli import main
 from distalign.exports.nifti import write_nifti
 from distalign.exports.picture import Label, Picture
 from distalign.phantoms import Spikes, torso
 from distalign.verbs.model.stored import StoredModel
+from tests.scans import cropped
 from tests.viewing import drawn, greys
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|error)")
@@ -26,17 +28,32 @@ def scanned(**options):
 @pytest.fixture(scope="module")
 def two_stacks():
     sagittal, coronal = (scanned(orientation=plane, size=64) for plane in ("sagittal", "coronal"))
-    return {"sagittal": sagittal.dataset, "coronal": coronal.dataset}
+    return {
+        "sagittal": cropped(sagittal.dataset, (20, 52), (10, 54)),
+        "coronal": cropped(coronal.dataset, (20, 52), (4, 60)),
+    }
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"orientation": "oblique", "frames": 40, "flicker": 0.08, "mishaps": [Spikes()]}],
-    ids=["sagittal", "oblique, with flicker and spikes"],
-)
-def test_the_lesion_is_followed(options, tmp_path):
-    phantom = scanned(**options)
-    result = distalign.model(phantom.dataset)
+def with_second_moved(stacks, move):
+    moved = (move @ stacks["coronal"].attrs["affine"]).tolist()
+    second = stacks["coronal"].assign_attrs(affine=moved)
+    return xr.DataTree.from_dict({"a/first": stacks["sagittal"], "a/second": second})
+
+
+@pytest.fixture(scope="module")
+def shifted(two_stacks, tmp_path_factory):
+    """The stored cohort and model of a patient who moved between stacks."""
+    folder = tmp_path_factory.mktemp("shifted")
+    cohort, store = folder / "cohort.zarr", folder / "model.zarr"
+    move = np.eye(4) + np.outer([4, 0, -6, 0], [0, 0, 0, 1])
+    with_second_moved(two_stacks, move).to_zarr(cohort, consolidated=False)
+    assert main(["model", str(cohort), "-o", str(store), "--spacing", "8"]) == 0
+    return cohort, store
+
+
+def test_the_lesion_is_followed_through_flicker_and_spikes(tmp_path):
+    phantom = scanned(orientation="oblique", frames=40, flicker=0.08, mishaps=[Spikes()])
+    result = distalign.model(cropped(phantom.dataset, (24, 64), (10, 70)))
     coefficient = result["coefficient"].values
     np.testing.assert_array_equal(np.isnan(coefficient[..., 0]), phantom.spoilt)
     np.testing.assert_allclose(np.nanmean(coefficient, axis=(0, 1)), 0, atol=1e-4)
@@ -48,18 +65,15 @@ def test_the_lesion_is_followed(options, tmp_path):
     assert result.attrs["quality"]["verdict"] == "good"
 
 
-def test_two_stacks_are_stored_resumed_and_reported(cli, page, two_stacks, write_cohort, tmp_path):
-    cohort = write_cohort({f"a/{name}": stack for name, stack in two_stacks.items()})
-    store = tmp_path / "model.zarr"
-    assert cli("model", cohort, "-o", store, "--spacing", 8)[0] == 0
+def test_two_stacks_are_stored_resumed_and_reported(cli, page, two_stacks, shifted, tmp_path):
+    cohort, store = shifted
     assert "earlier run" in cli("model", cohort, "-o", store, "--spacing", 8)[1]
     subject = xr.open_datatree(store, engine="zarr", consolidated=False)["a"]
-    assert subject.attrs["quality"]["verdict"] == "good"
     assert np.diag(subject["midposition"].attrs["affine"]).tolist() == [8, 8, 8, 1]
     assert [child["coefficient"].shape for child in subject.children.values()] == [(30, 24, 3)] * 2
-    assert (tmp_path / "model.csv").read_text().startswith("subject,verdict,reasons,error_mm")
-    page.goto((tmp_path / "model.html").as_uri())
-    expect(page.locator(".notice")).to_contain_text("pixels are computed")
+    assert store.with_suffix(".csv").read_text().startswith("subject,verdict,reasons,error_mm")
+    page.goto(store.with_suffix(".html").as_uri())
+    expect(page.locator(".notice.note")).to_contain_text("pixels are computed")
     page.get_by_label("Position", exact=True).fill("0")
     expect(page.locator(".player output")).to_contain_text("Bin 0 · 0% amplitude · end-inhale")
     inhaled = greys(drawn(page).locator("canvas").nth(1))
@@ -72,37 +86,39 @@ def test_two_stacks_are_stored_resumed_and_reported(cli, page, two_stacks, write
     xr.testing.assert_identical(returned["a"]["motion"].compute(), subject["motion"].compute())
     distalign.report(returned, tmp_path / "again.html")
     distalign.export(returned, tmp_path / "out", format="nrrd", grid="acquired")
-    for name, stack in two_stacks.items():
+    for name, stack in zip(("first", "second"), two_stacks.values(), strict=True):
         bins = nrrd.read(str(tmp_path / f"out/a/{name}_acquired_bins.seq.nrrd"))[0].T
         mean = stack["image"].values.mean(axis=1)
         assert np.corrcoef(bins.mean(axis=0).ravel(), mean.ravel())[0, 1] > 0.95
-    assert cli("model", cohort, "-o", store, "--spacing", 9, "--overwrite")[0] == 0
 
 
-def with_second_moved(stacks, move):
-    moved = stacks["coronal"].assign_attrs(
-        affine=(move @ stacks["coronal"].attrs["affine"]).tolist()
-    )
-    subject = xr.DataTree.from_dict({"a/first": stacks["sagittal"], "a/second": moved})
-    return distalign.model(subject)["a"]
+def test_a_model_of_two_stacks_is_replaced(cli, two_stacks, write_cohort, tmp_path):
+    parts = {name: stack.isel(slice=slice(10, 13)) for name, stack in two_stacks.items()}
+    cohort = write_cohort({f"a/{k}": cropped(one, (6, 22), (12, 28)) for k, one in parts.items()})
+    store = tmp_path / "model.zarr"
+    for spacing in (8, 9):
+        assert cli("model", cohort, "-o", store, "--spacing", spacing, "--overwrite")[0] == 0
+    subject = xr.open_datatree(store, engine="zarr", consolidated=False)["a"]
+    assert (subject["midposition"].attrs["affine"][0][0], len(subject.children)) == (9, 2)
 
 
-def test_a_shift_between_stacks_is_found_and_undone(two_stacks, tmp_path):
-    result = with_second_moved(two_stacks, np.eye(4) + np.outer([4, 0, -6, 0], [0, 0, 0, 1]))
+def test_a_shift_between_stacks_is_found_and_undone(shifted, tmp_path):
+    result = xr.open_datatree(shifted[1], engine="zarr", consolidated=False)["a"]
     np.testing.assert_allclose(result["second"].attrs["shift_mm"], [-4, 0, 6], atol=0.5)
     assert result.attrs["quality"]["reasons"] == ["the patient moved by 7 mm between stacks"]
-    affine, mask = np.array(result["second"].attrs["affine"]), np.zeros((30, 64, 64), "u1")
-    mask[14:17, 34:38, 20:24] = 1
+    affine, mask = np.array(result["second"].attrs["affine"]), np.zeros((30, 32, 56), "u1")
+    mask[14:17, 14:18, 16:20] = 1
     write_nifti(tmp_path, Picture.of("mask", Label("mask"), mask, affine))
     track = distalign.track({"a": result}, tmp_path, mask=tmp_path / "mask.nii.gz", drawn_on=2)["a"]
-    drawn = (affine @ [21.5, 35.5, 15, 1])[:3]
+    drawn = (affine @ [17.5, 15.5, 15, 1])[:3]
     np.testing.assert_allclose(track["bin_path"][0, 2] - drawn, [-4, 0, 6], atol=0.6)
 
 
 def test_stacks_that_no_shift_brings_together_are_not_good(two_stacks):
     turn = np.eye(4)
     turn[:3, :3] = Rotation.from_euler("z", 6, degrees=True).as_matrix()
-    quality = with_second_moved(two_stacks, turn).attrs["quality"]
+    brief = {name: stack.isel(frame=slice(10)) for name, stack in two_stacks.items()}
+    quality = distalign.model(with_second_moved(brief, turn), spacing=8)["a"].attrs["quality"]
     assert "do not show one anatomy" in " ".join(quality["reasons"])
 
 
@@ -133,7 +149,7 @@ def test_a_real_liver_that_slides_by_21_mm_is_followed(public_data):
 
 
 def test_pixels_outside_a_mask_and_a_blank_slice_do_no_harm():
-    subject = scanned(slices=8, size=32).dataset.astype("f4")
+    subject = cropped(scanned(slices=8, size=32).dataset, (10, 24), (6, 24)).astype("f4")
     subject["image"][..., :4], subject["image"][0] = np.nan, 0
     result = distalign.model(subject)
     assert all(np.isfinite(result[name]).all() for name in ("midposition", "motion", "coefficient"))

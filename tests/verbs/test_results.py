@@ -29,6 +29,11 @@ OPTIONS = [
 ]
 
 
+@pytest.fixture(scope="module")
+def phantom():
+    return torso(slices=4, frames=20, size=32)
+
+
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_stacked_results_are_identical_in_memory_and_stored(subject, tmp_path, options):
     held = distalign.stack(subject, **options).compute()

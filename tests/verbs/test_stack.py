@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -10,9 +12,14 @@ METHODS = StackSettings.options()["method"][0].choices
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
 
 
+@cache
+def stacked(phantom, method):
+    return distalign.stack(phantom.dataset, method=method)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_keeps_its_accuracy_and_stacks_by_its_state(phantom, method):
-    result = distalign.stack(phantom.dataset, method=method)
+    result = stacked(phantom, method)
     state, source = result["state"].values, result["source"].values
     measured = {"auto": 0.026, "rank": 0.096, "hks": 0.183, "wks": 0.212, "rw": 0.55}[method]
     assert phantom.excess_error(state) < 1.2 * measured
@@ -27,36 +34,38 @@ def test_every_method_keeps_its_accuracy_and_stacks_by_its_state(phantom, method
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("scale", [1e-6, 37.5])
-def test_intensity_scale_does_not_matter(subject, method, scale):
-    scaled = subject.assign(image=subject["image"] * scale)
-    first, second = (distalign.stack(one, method=method)["source"] for one in (subject, scaled))
-    assert (first == second).mean() > 0.97
+def test_a_faint_intensity_scale_does_not_matter(phantom, subject, method):
+    faint = distalign.stack(subject.assign(image=subject["image"] * 1e-6), method=method)
+    assert (faint["source"] == stacked(phantom, method)["source"]).mean() > 0.97
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_frame_order_does_not_matter(subject, method):
+def test_frame_order_and_a_bright_scale_do_not_matter(phantom, subject, method):
     order = np.random.default_rng(0).permuted(np.tile(np.arange(30), (8, 1)), axis=1)
-    shuffled = subject.isel(
+    shuffled = subject.assign(image=subject["image"] * 37.5).isel(
         slice=xr.DataArray(np.arange(8), dims="slice"),
         frame=xr.DataArray(order, dims=("slice", "frame")),
     )
-    plain, result = (distalign.stack(one, method=method) for one in (subject, shuffled))
+    plain, result = stacked(phantom, method), distalign.stack(shuffled, method=method)
     picked = order[np.arange(8), result["source"].values]
     picked = picked[np.argsort(picked[:, result.attrs["reference_slice"]])]
     assert (picked == plain["source"].values).mean() > 0.97
 
 
-def test_weights_favour_the_slices_that_move(subject):
-    weight = distalign.stack(subject, max_weight=3)["weight"].values
+@pytest.fixture(scope="module")
+def with_choices(phantom):
+    return distalign.stack(phantom.dataset, max_weight=3, reference_slice=5)
+
+
+def test_weights_favour_the_slices_that_move(with_choices):
+    weight = with_choices["weight"].values
     assert (weight.min(), weight.max()) == (1, 3)
     assert weight[[0, -1]].max() < weight[2:-2].mean()
 
 
-def test_the_user_can_choose_the_reference(subject):
-    result = distalign.stack(subject, reference_slice=5)
-    assert result.attrs["reference_slice"] == 5
-    assert list(result["source"].values[:, 5]) == list(range(30))
+def test_the_user_can_choose_the_reference(with_choices):
+    assert with_choices.attrs["reference_slice"] == 5
+    assert list(with_choices["source"].values[:, 5]) == list(range(30))
 
 
 def test_frames_of_the_same_number_can_be_kept_apart(subject):
