@@ -127,13 +127,20 @@ def test_times_that_are_nearly_right_do_not_link_slices(options, fault):
     assert distalign.stack(wrong).attrs["quality"]["time"] != "links slices"
 
 
-@pytest.mark.xfail(strict=True, reason="the state is wrong, and the verdict is good")
-def test_sequential_slices_with_each_others_times_are_right_or_not_good():
+@pytest.mark.parametrize(
+    "order",
+    [
+        [9, 2, 7, 4, 5, 11, 0, 3, 6, 10, 8, 1],
+        np.roll(range(12), 6),
+        np.r_[0:12:2, 1:12:2].argsort(),
+    ],
+    ids=["shuffled", "one join is broken", "odd then even"],
+)
+def test_sequential_slices_are_not_joined_where_they_did_not_follow_each_other(order):
     phantom = scanned(protocol="sequential")
-    times = phantom.time[[9, 2, 7, 4, 5, 11, 0, 3, 6, 10, 8, 1]]
-    result = distalign.stack(phantom.dataset.assign(time=(("slice", "frame"), times)))
+    wrong = phantom.dataset.assign(time=(("slice", "frame"), phantom.time[order]))
     with_none = error(phantom, stacked_without_times(phantom))
-    assert result.quality["verdict"] != "good" or error(phantom, result) < with_none + 0.02
+    assert error(phantom, distalign.stack(wrong)) < with_none + 0.04
 
 
 def test_slice_order_does_not_matter():

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from distalign.breathing.calibration.continuity import by_continuity
 from distalign.breathing.calibration.distribution import by_distribution
 from distalign.breathing.calibration.gains import Gains
-from distalign.breathing.calibration.in_time import by_continuity, by_smoothness
+from distalign.breathing.calibration.in_time import by_smoothness
 from distalign.breathing.calibration.neighbours import by_anatomy, by_motion, compare_neighbours
 from distalign.breathing.calibration.trace import by_trace
 from distalign.breathing.calibration.unlike_breaths import offset_doubt

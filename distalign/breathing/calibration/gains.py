@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,14 @@ class Gains:
 
     mean: np.ndarray  # (slice, 2): gain, offset
     covariance: np.ndarray  # (2 x slice, 2 x slice), in the order of `mean.ravel()`
+
+    @classmethod
+    def mixed(cls, beliefs: Sequence[Gains], chances: np.ndarray) -> Gains:
+        """The belief with the mean and covariance of their mixture, in which they may disagree."""
+        means = np.array([one.mean.ravel() for one in beliefs])
+        apart = means - chances @ means
+        own = sum(chance * one.covariance for chance, one in zip(chances, beliefs, strict=True))
+        return cls((chances @ means).reshape(-1, 2), own + chances * apart.T @ apart)
 
     @property
     def own_covariances(self) -> np.ndarray:
@@ -65,14 +74,6 @@ class Gains:
         total = self.covariance.copy()
         total[1::2, 1::2] += covariance
         return Gains(self.mean, total)
-
-    def surprise(self, design: np.ndarray, values: np.ndarray, noise: np.ndarray) -> float:
-        """Twice the negative log-likelihood of such an observation, less a constant."""
-        expected, apart = (
-            design @ self.covariance @ design.T + noise,
-            values - design @ self.mean.ravel(),
-        )
-        return float(np.linalg.slogdet(expected)[1] + apart @ np.linalg.solve(expected, apart))
 
 
 def wandering(turn: np.ndarray, sd: float, memory: float) -> np.ndarray:

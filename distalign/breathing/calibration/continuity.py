@@ -1,0 +1,97 @@
+"""In slices that were taken one after another, amplitude does not jump from each to the next.
+
+A jump at such a join has two explanations. End-exhale may have wandered, and then the later slice's
+offset must change. Or the join is broken, by a pause or by wrong times, and then it says nothing.
+Each size of wander, with its likeliest broken joins, counts as far as it explains the jumps.
+"""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+from scipy.special import softmax
+
+from distalign.breathing.calibration.gains import Gains, wandering
+from distalign.breathing.calibration.in_time import LEAST_RUNS, filter_design
+from distalign.breathing.signals import PerSlice, correlation
+from distalign.breathing.timeline import Timeline
+
+_JUMP = np.array([-0.5, 1.5, -1.5, 0.5])  # linear extrapolation to a midpoint from both sides
+# Empirical, from development on phantoms and recorded breaths.
+_LEAST_JOINS, _JUMP_SD = 3, 0.03
+# The SDs that a baseline may have, in a part that forgets within a few slices and one that lasts.
+_WANDER_SDS, _MEMORIES = (0, 0.3, 0.7, 1.5, 3), (2, 40)
+# Prior costs, in the unit of a surprise: twice a negative log-probability.
+_BREAK_COST = 3.0
+_JOINED_COST = 5.0  # the many wanders share one chance between them
+_WANDER_COSTS = (5.0, 1.5)  # for the root of each part's SD
+_MOST_CORRELATION = 0.9
+
+
+def by_continuity(prior: Gains, signals: PerSlice, used: np.ndarray, timeline: Timeline) -> Gains:
+    """The belief once the (slice,) `used` slices' series are joined, where they can be."""
+    runs = timeline.runs(used, len(_JUMP))
+    owners = timeline.slice_of[runs]
+    changes = np.diff(owners, axis=1) != 0
+    within, between = ~changes.any(axis=1), (changes == [False, True, False]).all(axis=1)
+    if within.sum() < LEAST_RUNS or between.sum() < _LEAST_JOINS:
+        return prior
+    amplitude = np.concatenate(prior.applied(signals))[runs]
+    z = np.concatenate(signals)[runs[between]]
+    design = filter_design(z, owners[between], _JUMP, len(signals)).toarray()
+    jumps = amplitude[between] @ _JUMP
+    joined = (amplitude[within] @ _JUMP).var() + _JUMP_SD**2
+    broken = 2 * (amplitude[within, :2] @ _JUMP[:2]).var()  # two unrelated extrapolations
+    evidence = _rates_agree(amplitude[between], amplitude[within])
+
+    def expected(belief: Gains) -> np.ndarray:
+        return design @ belief.covariance @ design.T + joined * np.eye(len(jumps))
+
+    all_broken = expected(prior) + broken * np.eye(len(jumps))
+    beliefs, surprises = [prior], [_surprise(jumps, all_broken) + evidence.sum()]
+    turn = np.argsort(np.argsort([own[0] for own in timeline.split(timeline.tick)]))
+    quick, slow = (wandering(turn, 1, memory) for memory in _MEMORIES)
+    for one, other in product(_WANDER_SDS, repeat=2):
+        belief = prior.with_offsets_varying(one**2 * quick + other**2 * slow)
+        breaks, surprise = _breaks(jumps, expected(belief), broken, evidence + _BREAK_COST)
+        count = len(jumps) - breaks.sum()
+        beliefs.append(belief.observed(design[~breaks], np.zeros(count), joined * np.eye(count)))
+        surprises.append(surprise + _JOINED_COST + np.sqrt([one, other]) @ _WANDER_COSTS)
+    return Gains.mixed(beliefs, softmax(-np.array(surprises) / 2))
+
+
+def _rates_agree(joins: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """(join,) twice the log-likelihood ratio that the rates on its two sides belong together.
+
+    Both arrays are (run, 4) amplitudes. A rate needs no offset, so no wander can feign this.
+    """
+    usual = np.diff(inside)
+    r = np.clip(correlation(usual[:, 0], usual[:, 2]), 0, _MOST_CORRELATION)
+    before, _, after = np.diff(joins).T / (usual.std() + 1e-12)
+    return after**2 - (after - r * before) ** 2 / (1 - r**2) - np.log1p(-(r**2))
+
+
+def _breaks(
+    jumps: np.ndarray, covariance: np.ndarray, broken: float, costs: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """(join,) which are broken, and the jumps' surprise then, with the (join,) `costs` of those.
+
+    A break adds the variance `broken`. Joins are broken one by one while that lowers the total,
+    judged by each one's leave-one-out residual.
+    """
+    breaks, total = np.zeros(len(jumps), bool), _surprise(jumps, covariance)
+    precision = np.linalg.inv(covariance)
+    while True:
+        growth = 1 + broken * np.diag(precision)
+        changes = np.log(growth) - broken * (precision @ jumps) ** 2 / growth + costs
+        worst = int(np.where(breaks, np.inf, changes).argmin())
+        if breaks[worst] or changes[worst] >= 0:
+            return breaks, total
+        breaks[worst], total = True, total + changes[worst]
+        precision -= broken / growth[worst] * np.outer(precision[worst], precision[worst])
+
+
+def _surprise(values: np.ndarray, covariance: np.ndarray) -> float:
+    """Twice the negative log-likelihood of Gaussian values of zero mean, less a constant."""
+    return float(np.linalg.slogdet(covariance)[1] + values @ np.linalg.solve(covariance, values))
