@@ -16,20 +16,12 @@ from distalign.data.navigator import Navigator
 from distalign.data.schema import COHORT, check_name
 from distalign.data.stack import Block, Stack, check_size
 from distalign.data.subject import LONE_STACK, Subject, in_stack
+from distalign.data.time_units import seconds_in_units
 from distalign.errors import DataError
 from distalign.store.integrity import check_not_filled_in
 from distalign.store.reading import InputGroup, loaded, reading
 
 _BLOCK_BYTES = 2**29  # past this, slices that share a chunk are decoded again, not held at once
-_UNITS_OF_TIME = {  # by their length in seconds
-    1e-9: ("ns", "nanosecond"),
-    1e-6: ("us", "µs", "μs", "microsecond"),
-    1e-3: ("ms", "msec", "millisecond"),
-    1.0: ("s", "sec", "second"),
-    60.0: ("min", "minute"),
-    3600.0: ("h", "hr", "hour"),
-    86400.0: ("d", "day"),
-}
 
 
 def read_subject(groups: Mapping[str, InputGroup]) -> Subject:
@@ -151,9 +143,4 @@ def _seconds(stacks: Mapping[str, xr.Dataset]) -> dict[str, np.ndarray]:
 def _numbers_as_seconds(time: xr.Variable) -> np.ndarray:
     if time.dtype.kind not in "iuf":
         raise DataError(f"`time` holds {time.dtype}, not seconds")
-    stated = str(time.attrs.get("units") or "s")
-    unit = stated.lower().partition(" since ")[0].strip()
-    for seconds, names in _UNITS_OF_TIME.items():
-        if unit in names or unit.removesuffix("s") in names:
-            return time.values.astype(float) * seconds
-    raise DataError(f"`time` has the units {stated!r}, which are not known; give it in seconds")
+    return time.values.astype(float) * seconds_in_units(time.attrs.get("units") or "s")

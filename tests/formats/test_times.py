@@ -64,6 +64,7 @@ def test_arrays(tmp_path):
     for same_clock in (
         [SECONDS.tolist(), SECONDS[:, None], tmp_path / "t.npy", stamps - stamps[0]],
         [SECONDS.astype(object), xr.DataArray(1000 * SECONDS, attrs={"units": "ms"})],
+        [SECONDS, xr.DataArray(SECONDS / 3600, attrs={"units": "h since 2020-01-01"})],
         [FILES["dicom"][1:], np.array(FILES["dicom"][1:], float), FILES["dates"]],
         [MOMENTS, stamps, stamps.astype("M8[ns]")],
         [[one.time() for one in MOMENTS], FILES["dates"]],

@@ -8,21 +8,13 @@ from bisect import bisect_right
 
 import numpy as np
 
+from distalign.data.time_units import TIME_UNIT, seconds_in
 from distalign.errors import DataError
 
 _HOUR_S = 3600
 HALF_DAY_S = 12 * _HOUR_S  # a clock's turn, as AM and PM are not read
 CLOCK = re.compile(r"(\d+):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?")
-_UNITS = {
-    "ns|nanosec(ond)?s?": 1e-9,
-    "[uµμ]s(ec)?|microsec(ond)?s?": 1e-6,
-    "ms(ecs?)?|millis(ec(ond)?s?)?": 1e-3,
-    "s(ecs?|econds?)?": 1.0,
-    "min(s|utes?)?": 60.0,
-    "h(rs?|ours?)": 3600.0,
-    "days?": 86400.0,
-}
-UNIT = re.compile(rf"[\[(]?({'|'.join(_UNITS)})[\])]?", re.IGNORECASE)
+UNIT = re.compile(rf"[\[(]?({TIME_UNIT})[\])]?", re.IGNORECASE)
 
 # With no stated unit, the first of these is taken in which the step is at least the shortest.
 _USUAL_UNITS_S, _SHORTEST_STEP_S = (1e-9, 1e-6, 1e-3, 1.0, 86400.0), 2e-4
@@ -109,8 +101,7 @@ def _longest_rise(values: list[float]) -> list[int]:
 
 def stated_unit(words: list[str]) -> float | None:
     """The seconds in the unit that one of a heading's words names."""
-    found = (size for unit, size in _UNITS.items() for word in words if re.fullmatch(unit, word))
-    return next(found, None)
+    return min(filter(None, map(seconds_in, words)), default=None)
 
 
 def likely_unit(step: float, span: float) -> float | None:

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from distalign.data.time_units import seconds_in_units
 from distalign.errors import DataError, UsageError
 from distalign.formats.files import naming
 from distalign.formats.tables import sample_times
@@ -124,7 +125,8 @@ def _converted(given: Any) -> tuple[np.ndarray, bool]:
         with suppress(TypeError, ValueError):  # as pydicom's times are, they may be numbers in text
             values = values.astype(float)
     if values.dtype.kind in "iuf":
-        unit_s = sample_times.stated_unit([str(getattr(given, "attrs", {}).get("units", ""))])
+        units = getattr(given, "attrs", {}).get("units")
+        unit_s = seconds_in_units(units) if units else None
         clock = None if unit_s else _from_dicom_times(values.astype(float))
         return (values * np.float64(unit_s or 1), False) if clock is None else (clock, True)
     if all(isinstance(one, timedelta) for one in values):
