@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -27,7 +27,7 @@ class Finding(Enum):
     UNPROVEN = auto()  # the input is the same scan, but its record is too poor to rule out a change
 
 
-def review(source: Source[Any], result: dict[str, Any], read_back: Location | None) -> Plan:
+def review(source: Source[Any], result: Mapping[str, Any], read_back: Location | None) -> Plan:
     """Compare the input with a result's record of it. The outcome's value is a `Finding`.
 
     Pixels are compared only if their files have been touched, or they have no files.
@@ -59,7 +59,7 @@ def is_damaged(group: Location) -> bool:
     return False
 
 
-def _format_1_dataset(source: Source[Any], result: dict[str, Any]) -> Finding:
+def _format_1_dataset(source: Source[Any], result: Mapping[str, Any]) -> Finding:
     """Format 1 knew a Dataset by Dask's token, which for a lazy one says nothing of its pixels."""
     from dask.base import tokenize
 

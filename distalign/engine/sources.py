@@ -60,7 +60,7 @@ class Source(Generic[Opened]):
     kind: str | None = None  # of such a store
 
     @property
-    def attributes(self) -> dict[str, Any]:
+    def attributes(self) -> Mapping[str, Any]:
         return (self.member and self.member.attributes) or {}
 
     @property

@@ -122,7 +122,7 @@ class StoreUpdate(Generic[Opened]):
         one = self.work[name]
         return one.previous or (name if one.occupied else None)
 
-    def _stored(self, name: str | None) -> dict[str, Any]:
+    def _stored(self, name: str | None) -> Mapping[str, Any]:
         return (name and self.members[name].attributes) or {}
 
     def _may_skip(self, name: str) -> bool:
@@ -183,7 +183,7 @@ class StoreUpdate(Generic[Opened]):
         if why and not self.together:
             self.listener.noted(f"{name}: {why}, so it is done again", f"done again, as {why}")
 
-    def replaced(self, name: str) -> dict[str, Any]:
+    def replaced(self, name: str) -> Mapping[str, Any]:
         """The attributes of the scan's earlier result, if it has one."""
         return self._stored(
             self._result(name) if name in self._recognised else self.work[name].previous

@@ -16,6 +16,7 @@ from distalign.store.claim import Claim
 from distalign.store.location import Location
 from distalign.store.members import NO_RESULT, Member, State
 from distalign.store.ownership import check_room
+from distalign.store.packed import Packed
 from distalign.store.provenance import origin_of, result_id
 from distalign.store.redaction import without_paths
 from distalign.store.writing import SubjectWriter
@@ -112,7 +113,7 @@ class Ledger:
             for name in retired:
                 self.forget(name)
             for name, attributes in results.items():
-                self._results[name] = attributes or {}
+                self._results[name] = Packed(attributes or {})
                 self.current(name)
 
     def save_if_due(self) -> None:

@@ -20,6 +20,7 @@ from distalign.store.commits import DRAFTS, open_commits
 from distalign.store.integrity import check_whole
 from distalign.store.location import Group, Location
 from distalign.store.ownership import files_by_owner
+from distalign.store.packed import Packed
 from distalign.store.provenance import kind_of, provenance_of, result_id
 from distalign.store.reading import InputGroup, check_version, open_group, stack_groups
 
@@ -42,7 +43,7 @@ class Member:
 
     state: State
     reason: str = ""
-    attributes: dict[str, Any] | None = None  # of its result, if it has one
+    attributes: Mapping[str, Any] | None = None  # of its result, if it has one
     group: Location | None = None  # where that is stored
     held: dict[str, xr.Dataset] | None = field(default=None, repr=False)  # or the caller's stacks
     held_whole: xr.Dataset | None = field(default=None, repr=False)  # and the group above them
@@ -152,7 +153,8 @@ def stored_members(store: Location) -> dict[str, Member]:
             entry = {"state": State.FINISHED if ours else State.NOT_REACHED}  # format 1 has no list
         # Any group is a subject to stack, but among results only ours are results.
         if group and (ours or kind in (None, "cohort")):
-            return replace(_with_result(group, entry), group=place)
+            packed = Packed(group.attributes)
+            return replace(_with_result(group, entry), attributes=packed, group=place)
         return _without_result(entry, root.original)
 
     names = sorted({*groups, *entries})

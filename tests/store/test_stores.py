@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ import xarray as xr
 
 import distalign
 from distalign.store.cohort import stack_of
+from distalign.store.location import Location
+from distalign.store.members import stored_members
 from tests.scans import flip_a_bit, tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
@@ -104,3 +107,19 @@ def test_a_later_format_is_refused(subject, tmp_path):
 def test_a_name_cannot_lead_out_of_the_store(subject, tmp_path, name):
     with pytest.raises(distalign.DataError, match="cannot name a subject"):
         distalign.import_scans({name: subject}, tmp_path / "cohort.zarr")
+
+
+def test_a_cohorts_attributes_are_held_packed(subject, tmp_path):
+    distalign.stack({"a": subject}, tmp_path / "r.zarr")
+    store = Location.of(tmp_path / "r.zarr")
+
+    def size(read):
+        tracemalloc.start()
+        held = [read() for _ in range(50)]
+        used = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return used / len(held)
+
+    plain = (store / "a").attributes
+    assert stored_members(store)["a"].attributes == plain()
+    assert size(lambda: stored_members(store)["a"].attributes) < 0.15 * size(plain)
