@@ -21,6 +21,11 @@ mean.to_dataset(name="fused").to_zarr(sys.argv[2], consolidated=False)
 """
 
 
+def dask_average(store: Path, output: Path) -> timing.Cost:
+    """The floor: reading every patch once."""
+    return timing.python("-c", _AVERAGE, store, output)
+
+
 def write_patches(store: Path, count: int, error: float) -> None:
     """Noisy windows, half the grid on a side, of the 3D fetus's poses made larger.
 
@@ -66,7 +71,7 @@ def main() -> None:
             with ProcessPoolExecutor(1) as pool:  # a child's peak memory starts at its parent's
                 pool.submit(write_patches, store, given.patches, given.error).result()
         costs = {
-            "Dask average": timing.python("-c", _AVERAGE, store, Path(scratch, "mean.zarr")),
+            "Dask average": dask_average(store, Path(scratch, "mean.zarr")),
             "`distalign fuse`": timing.distalign("fuse", store, "-o", Path(scratch, "fused.zarr")),
         }
     show([{"job": job, "seconds": c.seconds, "peak GB": c.peak_gb} for job, c in costs.items()])

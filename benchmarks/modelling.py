@@ -76,19 +76,12 @@ def _accuracy(scan: str, repeats: int, folder: Path) -> dict[str, Any]:
 
 def _speed(size: tuple[int, int, int, int], folder: Path) -> dict[str, Any]:
     cohort = cohort_in(folder, size)
-    stores = {verb: folder / f"{verb}-{cohort.name}" for verb in ("stack", "model")}
-    stack, model = (timing.distalign(verb, cohort, "-o", store) for verb, store in stores.items())
-    (subject,) = xr.open_datatree(stores["model"], consolidated=False).children.values()
-    mask = save_lesion(subject.to_dataset(), torso(2, 2, 32), folder)[0]
-    out = folder / f"out-{cohort.stem}"
-    return {
-        "scan": "{1} x {2} x {3}²".format(*size),
-        "stack, s": stack.seconds,
-        "model, s": model.seconds,
-        "ratio": model.seconds / stack.seconds,
-        "track, s": timing.distalign("track", stores["model"], "-o", out, "--mask", mask).seconds,
-        "export, s": timing.distalign("export", stores["model"], "-o", out).seconds,
-    }
+    stack, model = (
+        timing.distalign(verb, cohort, "-o", folder / f"{verb}-{cohort.name}").seconds
+        for verb in ("stack", "model")
+    )
+    scan = "{1} x {2} x {3}²".format(*size)
+    return {"scan": scan, "stack, s": stack, "model, s": model, "ratio": model / stack}
 
 
 def main() -> None:

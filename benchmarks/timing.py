@@ -16,11 +16,11 @@ class Cost:
     cpu_seconds: float
 
 
-def python(*arguments: object) -> Cost:
-    """The cost of one Python process."""
+def program(*arguments: object) -> Cost:
+    """The cost of one process."""
     start = time.perf_counter()
     process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        list(map(str, arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     assert process.stderr
     complaints = process.stderr.read().decode()
@@ -30,6 +30,11 @@ def python(*arguments: object) -> Cost:
     unit = 1 if sys.platform == "darwin" else 1024
     seconds = time.perf_counter() - start
     return Cost(seconds, usage.ru_maxrss * unit / 1e9, usage.ru_utime + usage.ru_stime)
+
+
+def python(*arguments: object) -> Cost:
+    """The cost of one Python process."""
+    return program(sys.executable, *arguments)
 
 
 def distalign(*arguments: object) -> Cost:
