@@ -11,8 +11,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from distalign.alignment.ridge import unexplained
-from distalign.manifold.sampling import evenly_spaced
-from distalign.motion.registration import farthest_point_sample
+from distalign.manifold.sampling import evenly_spaced, farthest_point_sample
 
 STRETCHES = 24  # with half as many, a state that passes only once leaves too wide a hole to bridge
 FEWEST_PAIRS = 8  # with fewer, some shuffle of them always predicts as well

@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 from distalign.breathing.state import BreathingState, Joined
 from distalign.breathing.through_plane import is_axial
-from distalign.data.geometry import spacing
+from distalign.data.geometry import from_coarse, spacing
 from distalign.data.stack import Stack
 from distalign.motion.appearance import shrink_factor
 
@@ -141,13 +141,7 @@ def _volumes(
         volumes[:, number] = own.level * (
             own.appearance.mean + np.tensordot(scores, own.appearance.modes, 1)
         )
-    middle = (factor - 1) / 2
-    affine = stack.affine @ [
-        [factor, 0, 0, middle],
-        [0, factor, 0, middle],
-        [0, 0, 1, 0],
-        [0, 0, 0, 1],
-    ]
+    affine = stack.affine @ from_coarse(factor, factor, 1)
     steps = spacing(affine)
     sigmas = np.sqrt(np.maximum(blur_mm**2 - (_BLUR * steps) ** 2 / 2, 0)) / steps
     return (

@@ -29,3 +29,10 @@ def plane_of(normal: np.ndarray) -> str:
     if np.abs(normal).max() < _UPRIGHT:
         return "oblique"
     return ("sagittal", "coronal", "axial")[int(np.abs(normal).argmax())]
+
+
+def from_coarse(*factors: int) -> np.ndarray:
+    """The homogeneous matrix from the indices of blocks of this size to those of their middles."""
+    matrix = np.diag([*factors, 1.0])
+    matrix[:-1, -1] = (np.array(factors) - 1) / 2
+    return matrix

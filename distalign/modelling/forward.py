@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from distalign.manifold.nearest import nearest_points
+from distalign.manifold.sampling import farthest_point_sample
 from distalign.modelling.grid import Grid
-from distalign.motion.registration import farthest_point_sample
 
 _STATES = 14  # at which the fields are inverted
 ORDINARY_BREATH = (0.05, 0.95)  # the quantiles between which it runs

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from distalign.data.geometry import spacing
+from distalign.data.geometry import from_coarse, spacing
 from distalign.data.stack import Stack
 from distalign.modelling.grid import Grid
 from distalign.modelling.profile import profile_kernel, thickness_mm, through_profile
@@ -109,8 +109,7 @@ class Level:
             pixels = pixels * own.gains.astype(np.float32)[:, None, None]
             pixels = filtered(pixels, stack) if filtered else pixels
             self.pictures.append(np.ascontiguousarray(pixels.transpose(1, 2, 0)))
-            middle = (factor - 1) / 2
-            self._shrinking.append([[factor, 0, middle], [0, factor, middle], [0, 0, 1]])
+            self._shrinking.append(from_coarse(factor, factor))
             # A voxel that one stack covers gets a total weight of 1.
             voxels = thickness_mm(stack) * steps.prod() * factor**2 / voxel**3
             self._weights.append(voxels * own.shots.counts / len(own.shots.frames))

@@ -12,8 +12,7 @@ import numpy as np
 from distalign.data.digests import check_unchanged
 from distalign.data.stack import Stack
 from distalign.manifold.nearest import nearest_points
-from distalign.manifold.sampling import evenly_spaced
-from distalign.motion.registration import farthest_point_sample
+from distalign.manifold.sampling import evenly_spaced, farthest_point_sample
 
 _STACK_PIXELS, _LEAST_SHOTS, _MOST_SHOTS = 24_000_000, 8, 24  # in all shots; of each slice
 _HELD_OUT, _FRAMES_PER_HELD = 2, 8

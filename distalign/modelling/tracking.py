@@ -10,12 +10,11 @@ import numpy as np
 from distalign.data.stack import Stack
 from distalign.data.structure import Structure
 from distalign.errors import DataError
-from distalign.manifold.sampling import evenly_spaced
+from distalign.manifold.sampling import evenly_spaced, farthest_point_sample
 from distalign.modelling.extent import scanned
 from distalign.modelling.forward import Motion
 from distalign.modelling.grid import Grid, transformed
 from distalign.modelling.trilinear import interpolated
-from distalign.motion.registration import farthest_point_sample
 
 _SAMPLES, _PROBES = 20_000, 12  # of a mask's voxels: for its mean motion; to tell states apart
 _SWEPT_STATES = 80  # far-apart frames, which stand for all

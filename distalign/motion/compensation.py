@@ -14,10 +14,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from distalign.manifold.nearest import nearest_points
-from distalign.manifold.sampling import evenly_spaced
+from distalign.manifold.sampling import evenly_spaced, farthest_point_sample
 from distalign.motion.appearance import brightness, shrink_factor, shrunk
 from distalign.motion.deformation import fit_deformation
-from distalign.motion.registration import farthest_point_sample
 
 _RAYLEIGH = np.sqrt(np.pi / (4 - np.pi))  # mean over deviation of a magnitude image of air
 _SIGNIFICANT = 3**2  # three standard errors, squared

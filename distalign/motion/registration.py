@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from distalign.manifold.sampling import farthest_point_sample
 from distalign.motion.appearance import Appearance, blurred
 
 _LEAST_FLOW_SIDE = 32  # DIS needs room for its patches on every level of its pyramid
@@ -38,18 +39,6 @@ class Linearised:
 
     frames: np.ndarray  # (frame, row, col)
     gradient: np.ndarray  # (2, row, col), of the registered frames' mean
-
-
-def farthest_point_sample(points: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` distinct points: the most central, then always the farthest from those."""
-    chosen = [int(((points - np.median(points, axis=0)) ** 2).sum(axis=1).argmin())]
-    distance = np.full(len(points), np.inf)
-    while len(chosen) < count:
-        distance = np.minimum(distance, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
-        if distance.max() <= 1e-12 * (points**2).sum():
-            break
-        chosen.append(int(distance.argmax()))
-    return np.array(chosen)
 
 
 def optical_flows(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from distalign.data.schema import Schema
 from distalign.data.subject import LONE_STACK
-from distalign.data.verdicts import VERDICTS
+from distalign.data.verdicts import worst
 from distalign.engine.outcome import Outcome
 from distalign.engine.recording import summary
 from distalign.store.reading import tree_of
@@ -19,7 +19,7 @@ from distalign.store.writing import SubjectWriter
 Figures = list[Any]  # one for each stack; None where it was not measured
 
 
-def _worst(figures: Figures) -> float | None:
+def _greatest(figures: Figures) -> float | None:
     return None if None in figures else max(figures)
 
 
@@ -34,7 +34,7 @@ def _mean(figures: Figures) -> float | None:
 
 # The figures of `quality` in the cohort's table, and how a subject's follow from its stacks'.
 FIGURES: dict[str, Callable[[Figures], float | None]] = {
-    "error_mm": _worst,
+    "error_mm": _greatest,
     "breath_mm": _mean,
     "period_s": _mean,
     "right_dome_mm": _mean,
@@ -75,7 +75,7 @@ def subject_outcome(
 def overall_quality(stacks: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """The worst verdict of several stacks, all their reasons, and the table's figures."""
     return {
-        "verdict": min((one["verdict"] for one in stacks.values()), key=VERDICTS.index),
+        "verdict": worst(one["verdict"] for one in stacks.values()),
         "reasons": [f"{name}: {why}" for name, one in stacks.items() for why in one["reasons"]],
         **{key: of([one.get(key) for one in stacks.values()]) for key, of in FIGURES.items()},
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from distalign.data.geometry import spacing
 from distalign.data.stack import Stack
-from distalign.data.verdicts import DOUBTFUL, FAILED, VERDICTS, Finding
+from distalign.data.verdicts import DOUBTFUL, FAILED, Finding, worst
 from distalign.modelling.held_out import TISSUE
 from distalign.modelling.model import Model
 from distalign.motion.appearance import tissue_level
@@ -29,7 +29,7 @@ def assess(
     unexplained = held_out.unexplained
     return {
         **of_the_states,
-        "verdict": min(verdicts, key=VERDICTS.index),
+        "verdict": worst(verdicts),
         "reasons": [*of_the_states["reasons"], *(reason for _, reason in findings)],
         "unexplained": None if unexplained is None else round(unexplained, 3),
         "unexplained_by_slice": held_out.by_slice,

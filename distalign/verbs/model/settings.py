@@ -13,7 +13,7 @@ from distalign.settings import option
 class ModelSettings(ExclusionSettings):
     """The frames to leave out, the bins, and the grid."""
 
-    revisions = MappingProxyType({None: 2})
+    revisions = MappingProxyType({None: 3})
 
     bins: int = option(10, int, "the number of breathing bins", least=2, most=100)
     bin_by: str = option("amplitude", str, "what the bins divide", choices=("amplitude", "phase"))

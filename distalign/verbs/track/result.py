@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from distalign.data.schema import Schema, Variable
-from distalign.data.verdicts import DOUBTFUL, VERDICTS
+from distalign.data.verdicts import DOUBTFUL, worst
 from distalign.modelling.forward import ORDINARY_BREATH
 from distalign.modelling.grid import Grid
 from distalign.modelling.tracking import Box, Tracked
@@ -88,7 +88,7 @@ def tracks_of(model: StoredModel, drawing: Drawing) -> tuple[xr.Dataset, dict[st
     of_the_model = model.whole.attrs["quality"]
     doubts = [*_doubts(tracked, model), *_resized(tracked, masks)]
     quality = {
-        "verdict": min([of_the_model["verdict"], *[DOUBTFUL] * bool(doubts)], key=VERDICTS.index),
+        "verdict": worst([of_the_model["verdict"], *[DOUBTFUL] * bool(doubts)]),
         "reasons": [*of_the_model["reasons"], *doubts],
         "structures": len(rows),
         "largest_range_mm": float(max(row["peak_to_peak"].max() for row in rows)),
