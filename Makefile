@@ -7,8 +7,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	.venv/bin/distalign demo
 
+# The tests fill the cores, so threads of BLAS would only wait for each other.
 test: .venv-dev/installed
-	.venv-dev/bin/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+	OPENBLAS_NUM_THREADS=1 .venv-dev/bin/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .

@@ -21,6 +21,7 @@ from distalign.engine.kept import Kept
 from distalign.engine.subject_queue import computed
 from distalign.errors import DataError
 from distalign.store import cohort
+from tests.forking import forked_workers
 from tests.scans import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed|error)")
@@ -73,7 +74,7 @@ def test_on_a_cluster_the_client_opens_no_subject_hears_of_progress_and_no_path_
     def unreadable(folder):
         raise DataError(f"{folder} cannot be read")
 
-    with local_cluster(1) as client:
+    with forked_workers(), local_cluster(1) as client:
         monkeypatch.setattr(cohort, "_stack", None)
         (four / "s4/image/zarr.json").write_text("{")
         assert sorted(distalign.stack(four, tmp_path / "r.zarr").children) == ["s1", "s2", "s3"]

@@ -18,6 +18,7 @@ from distalign.data.geometry import LPS_TO_RAS
 from distalign.errors import DataError
 from distalign.phantoms import pet_mr
 from distalign.verbs.align import plan, tasks
+from tests.forking import forked_workers
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(doubtful|failed)")
 
@@ -68,7 +69,7 @@ def test_files_give_a_store_a_table_and_a_plot(cli, files, page, tmp_path):
 
     assert cli(*command)[1].count("earlier run") == 2
     assert cli(*command, "--weights", 2, 1)[0] == 2
-    with local_cluster(1) as client:
+    with forked_workers(), local_cluster(1) as client:
         assert cli(*command, "--overwrite", "--scheduler", client.scheduler.address)[0] == 0
     xr.testing.assert_identical(xr.open_datatree(tmp_path / "out.zarr", consolidated=False), stored)
     np.save(files[0], view((4, 5), 1)[:90])
