@@ -78,10 +78,18 @@ def inhaling_of(samples: np.ndarray, scores: Scores, steps: np.ndarray | None) -
         footward = float(np.dot(moved, FEET))
         if abs(footward) > max(VISIBLE_MM, _LEAST_HEAD_FOOT * float(np.linalg.norm(moved))):
             return Inhaling(int(np.sign(footward)), True)
-    plain = main.coherence > _VERY_COHERENT and abs(main.pixels) > _LEAST_PIXELS
-    if plain and abs(main.contrast) > np.log(_LUNG_CONTRAST):
-        return Inhaling(int(np.sign(main.contrast)), False)
-    return None
+    # Any axis with much of the motion may be the head-foot one. Along another, the organs move
+    # towards the dark air in front of the body, which gives the opposite sign.
+    least = _LEAST_HEAD_FOOT * abs(main.pixels)
+    signs = {_sign_by_lung(one) for one in motions.values() if abs(one.pixels) >= least}
+    return Inhaling(signs.pop(), False) if signs in ({1}, {-1}) else None
+
+
+def _sign_by_lung(motion: _Motion) -> int:
+    """1 if the organs move away from a dark lung, -1 if towards it, and 0 if neither is plain."""
+    plain = motion.coherence > _VERY_COHERENT and abs(motion.pixels) > _LEAST_PIXELS
+    shown = plain and abs(motion.contrast) > np.log(_LUNG_CONTRAST)
+    return int(np.sign(motion.contrast)) if shown else 0
 
 
 def rising_on_inhaling(

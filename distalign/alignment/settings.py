@@ -13,7 +13,7 @@ from distalign.settings import Settings, option
 class AlignmentSettings(Settings):
     """The settings of aligning any datasets."""
 
-    revisions = MappingProxyType({None: 4})
+    revisions = MappingProxyType({None: 5})
 
     pairs: str | None = option(
         None,

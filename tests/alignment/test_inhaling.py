@@ -48,3 +48,5 @@ def test_real_livers(public_data, name):
     assert said_sign(frames[:, ::-1], depth) == (0 if name == "CS31" else 1)  # it is very noisy
     assert said_sign(frames[:, :90], depth) >= 0
     assert said_sign(frames[:, 90:], depth) == 0
+    for below in (np.s_[::2, 90:], np.s_[::2, 120:]):  # where organs move as far forwards as down
+        assert said_sign(frames[below], depth[::2]) == 0
