@@ -19,7 +19,7 @@ def _vae(default: Any, kind: type, help: str, **limits: Any) -> Any:
 class FusionSettings(Settings):
     """The settings of patch fusion."""
 
-    revisions = MappingProxyType(dict.fromkeys(_METHODS, 2))
+    revisions = MappingProxyType(dict.fromkeys(_METHODS, 3))
 
     method: str = option("auto", str, "how patches are fused", choices=_METHODS)
     positions: str | None = option(

@@ -157,9 +157,30 @@ def test_motion_in_a_few_patches_is_not_taken_for_misplacement(public_data, name
 def test_one_patch_astray_is_moved_alone_where_nothing_is_still(public_data):
     scene, astray = (Scene.of(cines(public_data)["echo"][:30], 0.55, 1, e, e) for e in (0, 4))
     scene.values[7], scene.transforms[7] = astray.values[7], astray.transforms[7]
-    apart = distances(scene, scene.fused())
+    with pytest.warns(UserWarning, match="patch 7: motion and misplacement cannot be told apart"):
+        apart = distances(scene, scene.fused())
     assert apart[7] < 1.3  # pixels, from 5
     assert not np.delete(apart, 7).any()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("frames", [np.s_[:60], np.s_[::2], np.s_[:60:2]], ids=str)
+def test_motion_that_is_nearly_rigid_moves_no_patch(public_data, frames):
+    scene = Scene.of(cines(public_data)["echo"][frames], 0.55, 5)
+    assert not distances(scene, scene.fused()).any()
+
+
+def test_corrections_that_mostly_undo_motion_are_doubtful(public_data):
+    scene = Scene.of(cines(public_data)["liver PS11"][:120:4], 0.55, 3)
+    with pytest.warns(UserWarning, match="motion and misplacement cannot be told apart"):
+        assert scene.fused().attrs["quality"]["verdict"] == "doubtful"
+
+
+def test_part_of_a_breath_is_not_silently_taken_for_a_pan(public_data):
+    frames = cines(public_data)["liver KS81"][:30, 24:104, 24:104]
+    with pytest.warns(UserWarning, match="may be a cine"):
+        result = Scene.of(frames, 1, 0).fused()
+    assert result.attrs["quality"]["verdict"] == "doubtful"
 
 
 def test_the_frames_of_a_cine_are_not_taken_to_have_no_positions(public_data):

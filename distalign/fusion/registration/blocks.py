@@ -18,6 +18,7 @@ from distalign.fusion.registration.smoothing import INDEPENDENT, Level, in_3d, m
 _MOST_POINTS = {2: 7, 3: 4}  # along a block's side
 _PRIOR_POINTS = 4  # the other patches' misfit counts as so many of a patch's own points
 _FAINT = 0.05  # of the median misfit: blocks that are blank are not believed beyond this
+_COMMON = 0.75  # of a block's points: fewer would match by chance
 _TEMPER = 0.3  # what is not noise errs alike in neighbouring points
 
 
@@ -44,10 +45,7 @@ class Blocks:
     ) -> Shifts:
         """`displaced` is (patch, block, axis). The last `misfit` lowers a patch's weight."""
         axes = self.centres.shape[1]
-        apart = INDEPENDENT * level.width
-        count = int(np.clip(round(self.side / apart), 2, _MOST_POINTS[axes]))
-        steps = (np.arange(count) - (count - 1) / 2) * self.side / count
-        offsets = in_3d(np.array(list(product(steps, repeat=axes))))
+        offsets = self._offsets(level)
         trust = (1 / np.maximum(misfit, 1)).astype(np.float32)
         values, gradients, patch, block = _sampled_blocks(
             level, level.maps(corrections), in_3d(self.centres + displaced), offsets, trust
@@ -63,10 +61,40 @@ class Blocks:
         usual = (trust * squares).sum(axis=0) / ((trust * points).sum(axis=0) + 1e-6)
         usual += _FAINT * np.median(usual[usual > 0]) if usual.any() else 1
         own = (_PRIOR_POINTS * usual + squares) / (_PRIOR_POINTS + points)
-        worth = _TEMPER * min(1, self.side / count / apart) ** axes
+        worth = _TEMPER * min(1, (self.side / (INDEPENDENT * level.width)) ** axes / len(offsets))
         precision = worth * normal / own[..., None]
         shift = np.divide(-rhs, normal, out=np.zeros_like(rhs), where=precision > 1e-6)
         return Shifts(directions, shift, precision, own / usual, points / len(offsets), usual)
+
+    def nearest(self, level: Level, corrections: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """(chosen patch, block): its variance about the other that is most like it there.
+
+        It is infinite where no other has most of the block's points in common with it.
+        """
+        offsets, shape = self._offsets(level), (len(corrections), len(self.centres))
+        centres = in_3d(np.tile(self.centres, (len(corrections), 1, 1)))
+        values, _, patch, block = _sampled_blocks(
+            level, level.maps(corrections), centres, offsets, np.ones(shape, np.float32)
+        )
+        least, asked = np.full(shape, np.inf), np.isin(patch, chosen)
+        for one in np.unique(block[asked]):
+            pairs = np.flatnonzero(block == one)
+            ours, seen = asked[pairs], np.isfinite(values[pairs]).astype(float)
+            own = np.nan_to_num(values[pairs]).astype(float)
+            count = (seen[ours] @ seen.T).clip(1)
+            mean = (own[ours] @ seen.T - seen[ours] @ own.T) / count
+            squares = own[ours] ** 2 @ seen.T + seen[ours] @ own.T**2 - 2 * own[ours] @ own.T
+            usable = (count > _COMMON * len(offsets)) & (pairs[ours, None] != pairs)
+            variance = np.where(usable, squares / count - mean**2, np.inf)
+            least[patch[pairs[ours]], one] = variance.min(axis=1).clip(0)
+        return least[chosen]
+
+    def _offsets(self, level: Level) -> np.ndarray:
+        """(point, 3): where a block is sampled, from its centre."""
+        axes = self.centres.shape[1]
+        count = int(np.clip(round(self.side / (INDEPENDENT * level.width)), 2, _MOST_POINTS[axes]))
+        steps = (np.arange(count) - (count - 1) / 2) * self.side / count
+        return in_3d(np.array(list(product(steps, repeat=axes))))
 
 
 def _sampled_blocks(

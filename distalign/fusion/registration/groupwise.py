@@ -11,7 +11,7 @@ import numpy as np
 from distalign.data.patches import Patch
 from distalign.fusion.registration import rigid, stillness
 from distalign.fusion.registration.coarse_to_fine import fitted
-from distalign.fusion.registration.in_place import IN_PLACE, if_in_place
+from distalign.fusion.registration.in_place import IN_PLACE, decided
 from distalign.fusion.registration.layout import Layout
 from distalign.fusion.registration.poses import in_poses
 from distalign.fusion.registration.unplaced import found_places
@@ -29,11 +29,13 @@ class Registration:
 
     matrices: np.ndarray  # (patch, axis + 1, axis + 1): from its place on the grid to the right one
     unplaced: np.ndarray  # (patch,): it came with no position, and fits nowhere
+    unsure: np.ndarray  # (patch,): it may as well have moved as be misplaced
     from_nothing: bool = False  # they came with no positions, so need a grid of their own
+    may_be_cine: bool = False  # or else they were in place, and what they show has moved
 
     @classmethod
     def none(cls, count: int, axes: int) -> Registration:
-        return cls(rigid.translation(np.zeros((count, axes))), np.zeros(count, bool))
+        return cls(rigid.translation(np.zeros((count, axes))), *np.zeros((2, count), bool))
 
     @cached_property
     def moved(self) -> np.ndarray:
@@ -65,30 +67,32 @@ def register(
         return result
     layout = Layout.of([patches[k] for k in numbers], frame)
     if found := not cine and found_places(layout):
-        starts, placed = found
+        starts, placed, may_be_cine = found
+        result = replace(result, from_nothing=True, may_be_cine=may_be_cine)
         result.unplaced[numbers[~placed]], numbers = True, numbers[placed]
         matrices = _refined_untracked(layout.moved(starts, placed)) @ starts[placed]
         pivots = layout.pivots.of(placed)
         matrices = pivots.matrices(pivots.centred(pivots.corrections(matrices), placed[placed]))
     else:
-        matrices = _refined_tracked(layout)
+        matrices, result.unsure[numbers] = _refined_tracked(layout)
     to_frame = frame @ np.linalg.inv(from_coarse(factor, axes))
     moved = ~np.isclose(matrices, np.eye(axes + 1), atol=1e-9).all(axis=(1, 2))
     result.matrices[numbers[moved]] = np.linalg.inv(to_frame) @ matrices[moved] @ to_frame
-    return replace(result, from_nothing=bool(found))
+    return result
 
 
-def _refined_tracked(layout: Layout) -> np.ndarray:
-    """Each patch's correction as a matrix in the frame, if a tracker gave its position."""
+def _refined_tracked(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """Each tracked patch's correction as a matrix in the frame, and whether it is unsure."""
     factors = fitted(layout, tracked=True).factors
     corrections, _, quiet = stillness.split(factors, tracked=True)
-    if (few := if_in_place(layout, corrections, quiet)) is not None:
-        return layout.pivots.matrices(few)
-    return _finished(layout, corrections, factors.position_uncertainty())
+    few, unsure = decided(layout, corrections, quiet)
+    if few is not None:
+        return layout.pivots.matrices(few), unsure
+    return _finished(layout, corrections, factors.position_uncertainty()), unsure
 
 
 def _refined_untracked(layout: Layout) -> np.ndarray:
-    """The same if a search found its position, which is then never exact."""
+    """Each patch's matrix if a search found its position, which is then never exact."""
     factors = fitted(layout, tracked=False).factors
     errors = stillness.split(factors, tracked=False).errors
     return _finished(layout, errors, factors.position_uncertainty())

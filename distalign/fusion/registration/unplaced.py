@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,19 @@ _AGREEING, _ODD = 0.4, 0.1  # a correlation, and the share of patches that may f
 # patch that correlates at 0.9 scores 1.0, and at 0.7 it scores 0.6.
 _STANDARDS = ((1.0, 0.25, False), (0.7, 0.15, False), (0.7, 0.2, True), (0.5, 0.12, False))
 _SEEDS = 3
-_SWAYING = 0.5  # of a side: frames that travel no further show an organ's motion, not a probe's
+_SWAYING = 0.5  # of a side: frames that travel no further may show an organ's motion
 _FOLLOWING, _SHORTEST_CINE = 0.3, 8  # a correlation, and frames
 _ONWARD = 0.4  # of its range, from its first third to its last; a steady pan goes 0.67
 
 
-def found_places(layout: Layout) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each patch's transform in the frame, and whether it fits anywhere.
+class Places(NamedTuple):
+    matrices: np.ndarray  # each patch's transform in the frame
+    placed: np.ndarray  # (patch,): whether it fits anywhere
+    may_be_cine: bool  # part of a breath looks just like a short pan
+
+
+def found_places(layout: Layout) -> Places | None:
+    """Where the patches fit each other.
 
     None if the patches have positions, or agree where they are, or mostly fit nowhere, or are the
     frames of a cine.
@@ -42,19 +49,19 @@ def found_places(layout: Layout) -> tuple[np.ndarray, np.ndarray] | None:
         matrices, placed = _grown(thumbnails, int(detail.argmax()))
         if placed.sum() > max(len(placed) / 2, 1):
             travel = (rigid.applied(matrices, centres) - centres)[placed]
-            is_cine = _sways(travel, side) and _follow_each_other(thumbnails, given)
-            return None if is_cine else (matrices, placed)
+            near = bool(np.ptp(travel, axis=0).max() < _SWAYING * side)
+            may_be_cine = near and _follow_each_other(thumbnails, given)
+            return None if may_be_cine and _sways(travel) else Places(matrices, placed, may_be_cine)
         detail[placed] = -1
     return None
 
 
-def _sways(places: np.ndarray, side: float) -> bool:
-    """Whether (patch, axis) places go to and fro, and not far."""
+def _sways(places: np.ndarray) -> bool:
+    """Whether (patch, axis) places go to and fro."""
     if len(places) < _SHORTEST_CINE:
         return False
     first, _, last = (third.mean(axis=0) for third in np.array_split(places, 3))
-    travel = np.ptp(places, axis=0).max()
-    return bool(travel < _SWAYING * side and np.abs(last - first).max() <= _ONWARD * travel)
+    return bool(np.abs(last - first).max() <= _ONWARD * np.ptp(places, axis=0).max())
 
 
 def _follow_each_other(thumbnails: Thumbnails, given: list[Patch]) -> bool:

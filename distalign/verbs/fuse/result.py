@@ -19,6 +19,11 @@ from distalign.verbs.fuse.placement import Placement
 NOTHING = "every patch's mask is empty, or holds only NaN; there is nothing to fuse"
 _EMPTY = "the mask is empty, so nothing is known of the pose"
 _FROZEN = "left out, since the video is frozen or blank"
+_UNSURE = "motion and misplacement cannot be told apart; if in place, use --positions keep"
+_MAY_BE_CINE = (
+    "the patches were moved as frames of a short pan, but may be a cine of something that moves; "
+    "if they are, use --positions keep"
+)
 _FEW = 10  # patches
 _NAMED = 5  # patches in one reason
 
@@ -79,10 +84,13 @@ def described(
     findings = verdict.findings_of(fitted.errors, fitted.noise, limits)
     if from_nothing and len(fitted.fusion.poses) > 1 and used.sum() < _FEW:
         findings.append((DOUBTFUL, "with so few patches and no positions, a pose may be a place"))
+    if placement.registration.may_be_cine:
+        findings.append((DOUBTFUL, _MAY_BE_CINE))
     findings += [(DOUBTFUL, doubt) for doubt in fitted.fusion.doubts]
     for patches, reason in (
         (fitted.left_out, "left out, with no place that fits the others"),
         (verdict.misfits(fitted.errors), "a far worse fit than the others"),
+        (placement.registration.unsure & used, _UNSURE),
         (fitted.empty, _FROZEN if fitted.sweep else _EMPTY),
         (alone & (count > 1), "no overlap with any other, so the pose is a guess"),
     ):
