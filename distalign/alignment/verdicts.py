@@ -15,7 +15,7 @@ from distalign.alignment.held_out import FEWEST_PAIRS, held_out_error
 from distalign.alignment.rivals import Lag
 from distalign.alignment.scores import FEWEST_TO_HALVE, Scores
 from distalign.alignment.trial import MOST_EXCESS
-from distalign.data.verdicts import DOUBTFUL, FAILED, GOOD, VERDICTS, Finding
+from distalign.data.verdicts import DOUBTFUL, FAILED, VERDICTS, Finding, worst
 
 # Empirical, from development on phantoms, cines and COIL-20.
 # Errors are shares of chance's. An error of e is a correlation of sqrt(1 - e).
@@ -43,7 +43,7 @@ class Judgement:
         findings, test = [*self.findings, *((DOUBTFUL, doubt) for doubt in doubts)], self.agreement
         lag, measured = test.lag, test.error is not None
         return {
-            "verdict": _worst(findings),
+            "verdict": _verdict(findings),
             "reasons": [reason for _, reason in findings],
             "held_out_error": _rounded(test.error),
             "excess_error": _rounded(test.excess) if measured and test.certain else None,
@@ -67,7 +67,7 @@ def judged(agreements: Sequence[Agreement], names: Sequence[str]) -> list[Judgem
             own[n].append(one)
 
     def rank(one: Agreement) -> tuple[int, float]:
-        verdict = _worst(findings_of(one, one.datasets[0], names))
+        verdict = _verdict(findings_of(one, one.datasets[0], names))
         return -VERDICTS.index(verdict), np.inf if one.error is None else one.error
 
     best = [min(tests, key=rank) for tests in own]
@@ -201,8 +201,8 @@ def _contradicts(test: Agreement, best: Sequence[Agreement]) -> bool:
     return bool(1 - test.error < _LEAST_SHARE_OF_EXPECTED * expected - _MARGIN)
 
 
-def _worst(findings: Sequence[Finding]) -> str:
-    return min((verdict for verdict, _ in findings), key=VERDICTS.index, default=GOOD)
+def _verdict(findings: Sequence[Finding]) -> str:
+    return worst(verdict for verdict, _ in findings)
 
 
 def _rounded(value: float | None) -> float | None:

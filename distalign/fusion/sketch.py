@@ -100,10 +100,3 @@ def thinned_patch(patch: Patch, step: int) -> Patch:
 def cells_of(region: tuple[slice, ...], factor: int) -> tuple[np.ndarray, ...]:
     """The index of the coarse cell that each pixel of a region lies in."""
     return np.ix_(*(np.arange(side.start, side.stop, side.step) // factor for side in region))
-
-
-def from_coarse(factor: int, axes: int) -> np.ndarray:
-    """The homogeneous matrix from a coarse grid's pixels to the full grid's."""
-    matrix = np.diag([*[float(factor)] * axes, 1])
-    matrix[:-1, -1] = (factor - 1) / 2
-    return matrix

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from distalign.data.geometry import from_coarse
 from distalign.data.patches import Patch
 from distalign.fusion.registration import rigid, stillness
 from distalign.fusion.registration.coarse_to_fine import fitted
@@ -15,7 +16,6 @@ from distalign.fusion.registration.in_place import IN_PLACE, decided
 from distalign.fusion.registration.layout import Layout
 from distalign.fusion.registration.poses import in_poses
 from distalign.fusion.registration.unplaced import found_places
-from distalign.fusion.sketch import from_coarse
 
 MOST_VALUES = 2**24  # in all the patches' boxes
 _LONGEST = 256  # pixels along the usual patch
@@ -75,7 +75,7 @@ def register(
         matrices = pivots.matrices(pivots.centred(pivots.corrections(matrices), placed[placed]))
     else:
         matrices, result.unsure[numbers] = _refined_tracked(layout)
-    to_frame = frame @ np.linalg.inv(from_coarse(factor, axes))
+    to_frame = frame @ np.linalg.inv(from_coarse(*[factor] * axes))
     moved = ~np.isclose(matrices, np.eye(axes + 1), atol=1e-9).all(axis=(1, 2))
     result.matrices[numbers[moved]] = np.linalg.inv(to_frame) @ matrices[moved] @ to_frame
     return result

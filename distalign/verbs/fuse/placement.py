@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from distalign.data.geometry import from_coarse
 from distalign.data.patches import Patch, check_grid
 from distalign.fusion.registration import rigid
 from distalign.fusion.registration.groupwise import Registration, register
 from distalign.fusion.registration.resampling import reach, resampled
-from distalign.fusion.sketch import from_coarse
 from distalign.verbs.fuse.slabs import Slabs
 
 
@@ -46,7 +46,7 @@ class Placement:
         found = register(coarse, count, factor, self.basis, cine)
         if not found.from_nothing:
             return replace(self, registration=found)
-        matrices = found.matrices @ from_coarse(factor, len(self.first))
+        matrices = found.matrices @ from_coarse(*[factor] * len(self.first))
         boxes = np.array([reach(coarse[k], matrices[k]) for k in coarse if not found.unplaced[k]])
         first = boxes[:, 0].min(axis=0)
         shape = tuple((boxes[:, 1].max(axis=0) - first).tolist())

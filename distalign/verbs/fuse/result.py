@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from distalign.data.verdicts import DOUBTFUL, GOOD, VERDICTS
+from distalign.data.verdicts import DOUBTFUL, worst
 from distalign.errors import DataError
 from distalign.fusion import verdict
 from distalign.fusion.held_out import Errors
@@ -101,7 +101,7 @@ def described(
         "affine": placement.affine.tolist(),
         "notes": [*notes, *_registered(placement.registration)],
         "quality": {
-            "verdict": min((one for one, _ in findings), key=VERDICTS.index, default=GOOD),
+            "verdict": worst(one for one, _ in findings),
             "reasons": [reason for _, reason in findings],
             **verdict.figures_of(fitted.errors, fitted.noise),
             "left_out_patches": np.flatnonzero(fitted.left_out).tolist(),
