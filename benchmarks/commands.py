@@ -127,16 +127,19 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the inputs")
     given = parser.parse_args()
-    jobs, rows = [job for job in JOBS if job.verb in given.verbs], []
-    with tempfile.TemporaryDirectory() as name, cluster(scratch := Path(name), _WORKERS) as workers:
+    jobs = [job for job in JOBS if job.verb in given.verbs]
+
+    def rows(scratch: Path, workers: Cluster) -> Iterator[dict[str, Any]]:
         for size in given.sizes:
             inputs = (given.keep or scratch).absolute() / size
             if not inputs.exists():
                 with ProcessPoolExecutor(1) as pool:
                     pool.submit(write_inputs, inputs, SIZES[size]).result()
             with chdir(inputs):
-                rows += _rows(size, jobs, scratch, workers, given.repeats)
-    show(rows)
+                yield from _rows(size, jobs, scratch, workers, given.repeats)
+
+    with tempfile.TemporaryDirectory() as name, cluster(Path(name), _WORKERS) as workers:
+        show(rows(Path(name), workers))
 
 
 if __name__ == "__main__":

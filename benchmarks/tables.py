@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 
-def show(rows: Sequence[Mapping[str, Any]], digits: int = 2) -> None:
-    """Print a table whose columns are the keys of the first row."""
-    print("\n|", " | ".join(rows[0]), "|\n" + "| --- " * len(rows[0]) + "|")
-    for row in rows:
+def show(rows: Iterable[Mapping[str, Any]], digits: int = 2) -> None:
+    """Print a table whose columns are the keys of the first row, each row as it comes."""
+    for number, row in enumerate(rows):
+        if number == 0:
+            print("\n|", " | ".join(row), "|\n" + "| --- " * len(row) + "|")
         cells = (f"{v:.{digits}f}" if isinstance(v, float) else str(v) for v in row.values())
         print("|", " | ".join(cells), "|", flush=True)
 
