@@ -12,6 +12,7 @@ from distalign.manifold.pca import principal_axes
 
 _TREE_DIMENSIONS = 10
 _MOST_EXACT = 8192  # samples; beyond it, comparing all with all is too slow
+_CACHED_VALUES = 2**17  # what stays in the processor's cache
 
 
 def leading_scores(centred: np.ndarray) -> np.ndarray:
@@ -37,8 +38,9 @@ def nearest(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         wanted = count + 1 if exact else 2 * count + 1
         candidates = KDTree(scores).query(scores, wanted, eps=0 if exact else 1)[1]
     squared = np.empty(candidates.shape)
-    for rows in row_blocks(size, candidates.shape[1] * features):
-        apart = centred[candidates[rows]] - centred[rows, None]
+    for rows in row_blocks(size, candidates.shape[1] * features, _CACHED_VALUES):
+        apart = centred[candidates[rows]]
+        apart -= centred[rows, None]
         squared[rows] = np.einsum("ijk,ijk->ij", apart, apart)
     squared[candidates == np.arange(size)[:, None]] = np.inf
     best = np.argsort(squared, axis=1)[:, :count]

@@ -12,9 +12,9 @@ _MOST_PAIRS = 2**18  # 2 MB of distances; below about this, building a tree cost
 BLOCK_VALUES = 2**22  # in one temporary array
 
 
-def row_blocks(rows: int, width: int) -> list[slice]:
+def row_blocks(rows: int, width: int, most: int | None = None) -> list[slice]:
     """Runs of rows that may be held at once, if each takes `width` values."""
-    step = max(1, BLOCK_VALUES // width)
+    step = max(1, (most or BLOCK_VALUES) // width)
     return [slice(start, start + step) for start in range(0, rows, step)]
 
 

@@ -24,15 +24,21 @@ class Motion:
     modes: np.ndarray  # (z, y, x, mode, 3) mm
     extremes: np.ndarray  # (2, mode), the coefficients at both ends of an ordinary breath
 
+    def field(self, coefficients: np.ndarray) -> np.ndarray:
+        """The (z, y, x, 3) mm by which (mode,) coefficients move the tissue."""
+        # One large product: `coefficients @ modes` would make a tiny one for each voxel.
+        mixing = np.kron(coefficients[:, None], np.eye(3)).astype(self.modes.dtype)
+        return (self.modes.reshape(-1, len(mixing)) @ mixing).reshape(*self.grid.shape, 3)
+
     def origins(self, points: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """Where in the mid-position the tissue lies that these coefficients take to `points`."""
-        return self.grid.inverted(coefficients @ self.modes, points)
+        return self.grid.inverted(self.field(coefficients), points)
 
     def least_jacobian(self) -> np.ndarray:
         """(z, y, x) the lesser change of volume at the two `extremes`. At 0, tissue folds."""
         determinants = []
         for coefficients in self.extremes:
-            field = coefficients @ self.modes
+            field = self.field(coefficients)
             slopes = np.stack(np.gradient(field, self.grid.spacing, axis=(0, 1, 2)), axis=-1)
             determinants.append(np.linalg.det(np.eye(3) + slopes))
         return np.minimum(*determinants)

@@ -54,8 +54,9 @@ class Grid:
         return self.origin + self.spacing * np.moveaxis(np.indices(self.shape), 0, -1)
 
     def indexing(self, place: np.ndarray) -> np.ndarray:
-        """From a matrix that takes (row, col, 1) to a point, the one that takes it to an index."""
-        return ((place - np.outer(self.origin, [0, 0, 1])) / self.spacing).astype(np.float32)
+        """From a matrix that takes (..., col, 1) to a point, the one that takes it to an index."""
+        shift = np.outer(self.origin, np.eye(place.shape[1])[-1])
+        return np.ascontiguousarray((place - shift) / self.spacing, np.float32)
 
     def sampled(self, values: np.ndarray, points: np.ndarray) -> np.ndarray:
         """(z, y, x, ...) values on this grid, interpolated linearly at (..., 3) points."""
@@ -65,9 +66,13 @@ class Grid:
 
     def inverted(self, field: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The p for which `p + field(p)` is each of these points."""
+        return points + self.inverse_at(field, points)
+
+    def inverse_at(self, field: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The float32 step from each of these points to that p."""
         in_voxels = np.ascontiguousarray(field / self.spacing, np.float32)
         steps = inverse_steps(in_voxels, self._indexes(points))
-        return points + self.spacing * steps.reshape(points.shape)
+        return np.float32(self.spacing) * steps.reshape(points.shape)
 
     def _indexes(self, points: np.ndarray) -> np.ndarray:
         indexes = np.subtract(points, self.origin, dtype=np.float32, order="C")

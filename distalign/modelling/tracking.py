@@ -68,7 +68,7 @@ class Tracked:
         box, part = self._box(states, grid)
         cells = Grid.covering(part.corners(), self.motion.grid.spacing / 2)
         nodes, voxels, to_index = cells.points(), part.points(), np.linalg.inv(affine)
-        values, drawing = mask.astype(np.float32)[..., None], self.drawn_at @ self.motion.modes
+        values, drawing = mask.astype(np.float32)[..., None], self.motion.field(self.drawn_at)
         modes = self.modes()
         found = np.empty((len(states), *part.shape), bool)
         for own, state in zip(found, states, strict=True):
@@ -102,7 +102,7 @@ class Tracked:
     def strain(self) -> np.ndarray:
         """(point,) the most that an ordinary breath's motion changes along a mm."""
         motion = self.motion
-        breath = (motion.extremes[1] - motion.extremes[0]) @ motion.modes
+        breath = motion.field(motion.extremes[1] - motion.extremes[0])
         steps = motion.grid.spacing / 2 * np.eye(3)
         more, less = (
             motion.grid.sampled(breath, self.points[:, None] + s) for s in (steps, -steps)

@@ -91,10 +91,10 @@ class Modelled(Content):
         middle = _State(MIDPOSITION, "mid-position", np.zeros_like(self.model.bins[0]))
         for states in self._sequences(times).values():
             for state in states:
-                one = Deformation.of(self.model.motion, state.coefficients)
+                one = Deformation(self.model.motion, state.coefficients)
                 for a, b, field in ((middle, state, one.backward), (state, middle, one.forward)):
                     name, label = f"{a.name}_to_{b.name}", self.label(f"{a.title} to {b.title}")
-                    yield Picture.of(name, label, field[..., ::-1], one.grid.affine)
+                    yield Picture.of(name, label, field()[..., ::-1], one.grid.affine)
 
     def label(self, title: str) -> Label:
         return computed(title, self.quality)
@@ -119,7 +119,7 @@ class Modelled(Content):
 
         def runs() -> Iterator[np.ndarray]:
             for state in states:
-                deformation = Deformation.of(model.motion, state.coefficients)
+                deformation = Deformation(model.motion, state.coefficients)
                 yield deformation.rendered(model.grid, image, shape, affine)[None]
 
         items = tuple(

@@ -73,7 +73,7 @@ def _moved(model: StoredModel, cells: Grid, states: np.ndarray) -> Iterator[np.n
 def _maps(model: StoredModel, cells: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """How far tissue moves in a breath, the percentage unexplained, and where most moves."""
     motion, image = model.motion, np.abs(model.grid.resampled(model.midposition, cells))
-    breath = np.linalg.norm((motion.extremes[1] - motion.extremes[0]) @ motion.modes, axis=-1)
+    breath = np.linalg.norm(motion.field(motion.extremes[1] - motion.extremes[0]), axis=-1)
     # Air has no motion that could be seen, so its field is only a guess.
     body = binary_fill_holes(image > _SKIN * image.max(), axes=(1, 2))
     travel, residual = (
