@@ -128,10 +128,10 @@ def _causes(state: BreathingState) -> Iterator[str]:
     signs = state.diagnostics
     if signs.separation > _SEPARATED:
         yield "the embedding tells slices apart instead of breathing states"
-    if signs.mirrored_slices:
-        yield f"slice(s) {_listed(signs.mirrored_slices)} exhale while the others inhale"
     if signs.breaths_per_slice < _FEW_BREATHS:
         yield "each slice saw hardly one breath"
+    if signs.mirrored_slices:
+        yield f"slice(s) {_listed(signs.mirrored_slices)} exhale while the others inhale"
     if signs.lockstep > 1:
         yield "the scan seems to have kept step with the breath, so slices saw different parts"
     if state.still.mean() > 0.5:

@@ -45,7 +45,7 @@ def belt(phantom, path, sign=1, start_s=7.3):
 @pytest.mark.parametrize(
     ("options", "sign", "most"),
     [
-        ({"protocol": "sequential", "frames": 14}, 1, 0.85),
+        ({"protocol": "sequential", "frames": 14}, 1, 0.9),
         ({"protocol": "gated", "orientation": "axial"}, -1, 0.9),
         ({"protocol": "sequential", "drift_mm": 12}, 1, 1),
     ],

@@ -62,7 +62,7 @@ def calibrate(
     if sequential or trace is not None:
         fit, doubt = fit.with_offsets_varying(doubt), np.zeros_like(doubt)
     if times and sequential:
-        fit = by_continuity(fit, signals, clear, times.timeline)
+        fit = by_continuity(fit, signals, clear, times.timeline, float(np.median(samples)))
     if trace is not None and slices.times is not None:
         fit = by_trace(fit, signals, clear, trace, slices.times)
     if (used[1:] & used[:-1]).sum() >= _LEAST_PAIRS:

@@ -22,15 +22,21 @@ _JUMP = np.array([-0.5, 1.5, -1.5, 0.5])  # linear extrapolation to a midpoint f
 _LEAST_JOINS, _JUMP_SD = 3, 0.03
 # The SDs that a baseline may have, in a part that forgets within a few slices and one that lasts.
 _WANDER_SDS, _MEMORIES = (0, 0.3, 0.7, 1.5, 3), (2, 40)
+_DRIFT_SD = 0.7  # of a steady drift, from each slice to the next
 # Prior costs, in the unit of a surprise: twice a negative log-probability.
 _BREAK_COST = 3.0
 _JOINED_COST = 5.0  # the many wanders share one chance between them
-_WANDER_COSTS = (5.0, 1.5)  # for the root of each part's SD
-_MOST_CORRELATION = 0.9
+_WANDER_COSTS = (5.0, 1.5, 3.0)  # for the root of each part's SD, and for a drift
+_MOST_CORRELATION, _ENOUGH_SAMPLES = 0.9, 2.5
 
 
-def by_continuity(prior: Gains, signals: PerSlice, used: np.ndarray, timeline: Timeline) -> Gains:
-    """The belief once the (slice,) `used` slices' series are joined, where they can be."""
+def by_continuity(
+    prior: Gains, signals: PerSlice, used: np.ndarray, timeline: Timeline, samples: float
+) -> Gains:
+    """The belief once the (slice,) `used` slices' series are joined, where they can be.
+
+    `samples` is how many independent samples of the breath a slice has.
+    """
     runs = timeline.runs(used, len(_JUMP))
     owners = timeline.slice_of[runs]
     changes = np.diff(owners, axis=1) != 0
@@ -52,12 +58,17 @@ def by_continuity(prior: Gains, signals: PerSlice, used: np.ndarray, timeline: T
     beliefs, surprises = [prior], [_surprise(jumps, all_broken) + evidence.sum()]
     turn = np.argsort(np.argsort([own[0] for own in timeline.split(timeline.tick)]))
     quick, slow = (wandering(turn, 1, memory) for memory in _MEMORIES)
-    for one, other in product(_WANDER_SDS, repeat=2):
-        belief = prior.with_offsets_varying(one**2 * quick + other**2 * slow)
+    drift = _DRIFT_SD**2 * np.outer(turn - turn.mean(), turn - turn.mean())
+    # Slices that saw only a part of a breath have little but their joins to place them by.
+    caution = min(samples / _ENOUGH_SAMPLES, 1) ** 2
+    wanders = [*product(_WANDER_SDS, _WANDER_SDS, [0]), *product([0], _WANDER_SDS[:2], [1])]
+    for one, other, drifts in wanders:
+        belief = prior.with_offsets_varying(one**2 * quick + other**2 * slow + drifts * drift)
         breaks, surprise = _breaks(jumps, expected(belief), broken, evidence + _BREAK_COST)
         count = len(jumps) - breaks.sum()
         beliefs.append(belief.observed(design[~breaks], np.zeros(count), joined * np.eye(count)))
-        surprises.append(surprise + _JOINED_COST + np.sqrt([one, other]) @ _WANDER_COSTS)
+        cost = _JOINED_COST + np.sqrt([one, other, drifts]) @ _WANDER_COSTS
+        surprises.append(surprise + caution * cost)
     return Gains.mixed(beliefs, softmax(-np.array(surprises) / 2))
 
 
