@@ -6,7 +6,8 @@ import numpy as np
 
 PerSlice = list[np.ndarray]  # an array for each moving slice, whose first axis is the frame
 
-_BREATH_QUANTILES = (0.05, 0.95)  # a convention: it leaves a few deep breaths out
+# The quantiles between which it runs: a convention, which leaves a few deep breaths out.
+ORDINARY_BREATH = (0.05, 0.95)
 
 
 def standardised(values: np.ndarray) -> np.ndarray:
@@ -28,4 +29,4 @@ def linear_fit(predictors: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def breath_limits(amplitudes: PerSlice) -> np.ndarray:
     """The amplitudes of end-exhale and end-inhale, over all slices."""
-    return np.quantile(np.concatenate(amplitudes), _BREATH_QUANTILES)
+    return np.quantile(np.concatenate(amplitudes), ORDINARY_BREATH)

@@ -12,14 +12,13 @@ import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
 from scipy.ndimage import gaussian_filter1d, median_filter
 
-from distalign.breathing.signals import PerSlice, correlation, standardised
+from distalign.breathing.signals import ORDINARY_BREATH, PerSlice, correlation, standardised
 from distalign.data.trace import STEP_S, Trace
 
 _SEARCH_S, _REFINED_S = 0.05, 0.005  # the steps of the search, and of its refinement
 _SMOOTHING_S = 0.05  # a Gaussian's sigma; it takes under 2% from a breath of 2 s
 _DRIFT_S = 15  # the same for the baseline, which so averages about ten breaths
 _WANDER_S = 3  # and for the search, which needs nothing slower than a breath
-_ORDINARY = (0.05, 0.95)  # the quantiles that bound an ordinary breath
 _SPIKE_SAMPLES, _SPIKE_SIZE = 7, 0.5  # a spike leaves the median of so many by so much of a breath
 _GAP_S, _GAP_STEPS = 0.5, 2.5  # a gap longer than both is not bridged
 _LEAST_FRAMES, _LEAST_OVERLAP = 10, 0.2  # the latter is a share of the greatest overlap
@@ -98,7 +97,7 @@ def _cleaned(trace: Trace) -> Trace:
     seconds, values = trace.seconds, trace.values.astype(float)
     usual = median_filter(values, _SPIKE_SAMPLES, mode="mirror")
     # Where samples are few, a whole breath leaves the median, so its size is judged from them all.
-    breath = np.ptp(np.quantile(without_drift(seconds, usual), _ORDINARY))
+    breath = np.ptp(np.quantile(without_drift(seconds, usual), ORDINARY_BREATH))
     stray = np.abs(values - usual)
     spike = stray > max(_SPIKE_SIZE * breath, 3 * np.quantile(stray, 0.9))
     seconds, values = seconds[~spike], without_drift(seconds[~spike], values[~spike])
@@ -114,7 +113,7 @@ def _cleaned(trace: Trace) -> Trace:
 def _breaths(seconds: np.ndarray, values: np.ndarray) -> np.ndarray:
     """What the search compares. One deep breath or one shift in each would match by chance."""
     values = without_drift(seconds, values, _WANDER_S)
-    return standardised(np.clip(values, *np.quantile(values, _ORDINARY)))
+    return standardised(np.clip(values, *np.quantile(values, ORDINARY_BREATH)))
 
 
 def without_drift(seconds: np.ndarray, values: np.ndarray, sigma_s: float = _DRIFT_S) -> np.ndarray:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from distalign.breathing.signals import ORDINARY_BREATH
 from distalign.manifold.nearest import nearest_points
 from distalign.manifold.sampling import farthest_point_sample
 from distalign.modelling.grid import Grid
 
 _STATES = 14  # at which the fields are inverted
-ORDINARY_BREATH = (0.05, 0.95)  # the quantiles between which it runs
 _END_SHARE = 0.04  # of the frames, which stand for either end
 
 

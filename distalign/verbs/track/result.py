@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from distalign.breathing.signals import ORDINARY_BREATH
 from distalign.data.schema import Schema, Variable
 from distalign.data.verdicts import DOUBTFUL, worst
-from distalign.modelling.forward import ORDINARY_BREATH
 from distalign.modelling.grid import Grid
 from distalign.modelling.tracking import Box, Tracked
 from distalign.motion.appearance import tissue_level
