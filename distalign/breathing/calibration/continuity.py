@@ -7,7 +7,7 @@ Each size of wander, with its likeliest broken joins, counts as far as it explai
 
 from __future__ import annotations
 
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 from scipy.special import softmax
@@ -55,21 +55,28 @@ def by_continuity(
         return design @ belief.covariance @ design.T + joined * np.eye(len(jumps))
 
     all_broken = expected(prior) + broken * np.eye(len(jumps))
-    beliefs, surprises = [prior], [_surprise(jumps, all_broken) + evidence.sum()]
+    wholes, surprises = [], [_surprise(jumps, all_broken) + evidence.sum()]
     turn = np.argsort(np.argsort([own[0] for own in timeline.split(timeline.tick)]))
     quick, slow = (wandering(turn, 1, memory) for memory in _MEMORIES)
     drift = _DRIFT_SD**2 * np.outer(turn - turn.mean(), turn - turn.mean())
     # Slices that saw only a part of a breath have little but their joins to place them by.
     caution = min(samples / _ENOUGH_SAMPLES, 1) ** 2
     wanders = [*product(_WANDER_SDS, _WANDER_SDS, [0]), *product([0], _WANDER_SDS[:2], [1])]
-    for one, other, drifts in wanders:
-        belief = prior.with_offsets_varying(one**2 * quick + other**2 * slow + drifts * drift)
-        breaks, surprise = _breaks(jumps, expected(belief), broken, evidence + _BREAK_COST)
-        count = len(jumps) - breaks.sum()
-        beliefs.append(belief.observed(design[~breaks], np.zeros(count), joined * np.eye(count)))
-        cost = _JOINED_COST + np.sqrt([one, other, drifts]) @ _WANDER_COSTS
-        surprises.append(surprise + caution * cost)
-    return Gains.mixed(beliefs, softmax(-np.array(surprises) / 2))
+
+    def widened(one: float, other: float, drifts: float) -> Gains:
+        return prior.with_offsets_varying(one**2 * quick + other**2 * slow + drifts * drift)
+
+    for wander in wanders:
+        covariance = expected(widened(*wander))
+        breaks, surprise = _breaks(jumps, covariance, broken, evidence + _BREAK_COST)
+        wholes.append(~breaks)
+        surprises.append(surprise + caution * (_JOINED_COST + np.sqrt(wander) @ _WANDER_COSTS))
+    # One at a time, since each holds a slices x slices matrix.
+    beliefs = (
+        widened(*wander).observed(design[own], np.zeros(own.sum()), joined * np.eye(own.sum()))
+        for wander, own in zip(wanders, wholes, strict=True)
+    )
+    return Gains.mixed(chain([prior], beliefs), softmax(-np.array(surprises) / 2))
 
 
 def _rates_agree(joins: np.ndarray, inside: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,12 +21,15 @@ class Gains:
     covariance: np.ndarray  # (2 x slice, 2 x slice), in the order of `mean.ravel()`
 
     @classmethod
-    def mixed(cls, beliefs: Sequence[Gains], chances: np.ndarray) -> Gains:
+    def mixed(cls, beliefs: Iterable[Gains], chances: np.ndarray) -> Gains:
         """The belief with the mean and covariance of their mixture, in which they may disagree."""
-        means = np.array([one.mean.ravel() for one in beliefs])
+        each, within = [], np.zeros(())
+        for chance, one in zip(chances, beliefs, strict=True):
+            each.append(one.mean.ravel())
+            within = within + chance * one.covariance
+        means = np.array(each)
         apart = means - chances @ means
-        own = sum(chance * one.covariance for chance, one in zip(chances, beliefs, strict=True))
-        return cls((chances @ means).reshape(-1, 2), own + chances * apart.T @ apart)
+        return cls((chances @ means).reshape(-1, 2), within + chances * apart.T @ apart)
 
     @property
     def own_covariances(self) -> np.ndarray:
